@@ -1,0 +1,1 @@
+"""The Build monad of TensorFlow's Haskell bindings, on returns and numpy."""
