@@ -1,0 +1,129 @@
+; Runs a table of kernels, and shares out their tasks. threads.py says how.
+; The board has five words: the tasks that nobody has taken, those not yet done, the kernel, its arguments, and
+; whether some thread is using the board.
+
+declare i32 @yield_processor()
+
+; Takes one task from the board and does it. False if none was left.
+define internal i1 @take(ptr %board) {
+  %left = load atomic i64, ptr %board monotonic, align 8
+  %any = icmp sgt i64 %left, 0
+  br i1 %any, label %claim, label %none
+claim:
+  %before = atomicrmw sub ptr %board, i64 1 acquire
+  %won = icmp sgt i64 %before, 0
+  br i1 %won, label %work, label %none
+work:
+  %undone = getelementptr i64, ptr %board, i64 1
+  %kernel.at = getelementptr i64, ptr %board, i64 2
+  %arguments.at = getelementptr i64, ptr %board, i64 3
+  %kernel = load ptr, ptr %kernel.at
+  %arguments = load ptr, ptr %arguments.at
+  %task = sub i64 %before, 1
+  call void %kernel(ptr %arguments, i64 %task)
+  %done = atomicrmw sub ptr %undone, i64 1 release
+  ret i1 true
+none:
+  ret i1 false
+}
+
+; A worker's life between two sleeps: it ends after finding no task so many times in a row.
+define void @serve(ptr %board, i64 %patience) {
+entry:
+  br label %look
+look:
+  %idle = phi i64 [0, %entry], [0, %look], [%longer, %wait]
+  %found = call i1 @take(ptr %board)
+  br i1 %found, label %look, label %wait
+wait:
+  %ignored = call i32 @yield_processor()
+  %longer = add i64 %idle, 1
+  %again = icmp slt i64 %longer, %patience
+  br i1 %again, label %look, label %end
+end:
+  ret void
+}
+
+; Does all the tasks of one kernel: with the workers, or alone if another thread has the board.
+define internal void @share(ptr %board, ptr %kernel, ptr %arguments, i64 %tasks) {
+entry:
+  %undone = getelementptr i64, ptr %board, i64 1
+  %kernel.at = getelementptr i64, ptr %board, i64 2
+  %arguments.at = getelementptr i64, ptr %board, i64 3
+  %busy = getelementptr i64, ptr %board, i64 4
+  %several = icmp sgt i64 %tasks, 1
+  br i1 %several, label %lock, label %alone
+lock:
+  %was = atomicrmw xchg ptr %busy, i64 1 acquire
+  %free = icmp eq i64 %was, 0
+  br i1 %free, label %post, label %alone
+post:
+  store ptr %kernel, ptr %kernel.at
+  store ptr %arguments, ptr %arguments.at
+  store atomic i64 %tasks, ptr %undone monotonic, align 8
+  store atomic i64 %tasks, ptr %board release, align 8
+  br label %join
+join:
+  %found = call i1 @take(ptr %board)
+  br i1 %found, label %join, label %check
+check:
+  %left = load atomic i64, ptr %undone acquire, align 8
+  %finished = icmp eq i64 %left, 0
+  br i1 %finished, label %unlock, label %wait
+wait:
+  %ignored = call i32 @yield_processor()
+  br label %check
+unlock:
+  store atomic i64 0, ptr %busy release, align 8
+  ret void
+alone:
+  %task = phi i64 [0, %entry], [0, %lock], [%next, %alone]
+  call void %kernel(ptr %arguments, i64 %task)
+  %next = add i64 %task, 1
+  %more = icmp slt i64 %next, %tasks
+  br i1 %more, label %alone, label %end
+end:
+  ret void
+}
+
+; A row of the table is a kernel, its number of tasks, its number of arguments, and two words for each argument: where
+; in the tuple its array is, and an offset into the array. Both count bytes. A null kernel ends the table.
+define void @run(ptr %board, ptr %table, ptr %tuple) {
+entry:
+  %arguments = alloca [MOST_ARGUMENTS x ptr]
+  br label %next
+next:
+  %row = phi ptr [%table, %entry], [%rest, %launch]
+  %kernel = load ptr, ptr %row
+  %last = icmp eq ptr %kernel, null
+  br i1 %last, label %end, label %read
+read:
+  %tasks.at = getelementptr i64, ptr %row, i64 1
+  %count.at = getelementptr i64, ptr %row, i64 2
+  %first = getelementptr i64, ptr %row, i64 3
+  %tasks = load i64, ptr %tasks.at
+  %count = load i64, ptr %count.at
+  br label %resolve
+resolve:
+  %i = phi i64 [0, %read], [%j, %resolve]
+  %pair = phi ptr [%first, %read], [%rest, %resolve]
+  %offset.at = getelementptr i64, ptr %pair, i64 1
+  %item = load i64, ptr %pair
+  %offset = load i64, ptr %offset.at
+  %array.at = getelementptr i8, ptr %tuple, i64 %item
+  %array = load ptr, ptr %array.at
+  %data.at = getelementptr i8, ptr %array, i64 DATA_FIELD
+  %data = load ptr, ptr %data.at
+  %argument = getelementptr i8, ptr %data, i64 %offset
+  %argument.at = getelementptr ptr, ptr %arguments, i64 %i
+  store ptr %argument, ptr %argument.at
+  %rest = getelementptr i64, ptr %pair, i64 2
+  %j = add i64 %i, 1
+  %more = icmp slt i64 %j, %count
+  br i1 %more, label %resolve, label %launch
+launch:
+  call void @share(ptr %board, ptr %kernel, ptr %arguments, i64 %tasks)
+  br label %next
+end:
+  ret void
+}
