@@ -291,7 +291,7 @@ class Function:
     def constant(self, number: float, dtype: DTypeLike, lanes: int = 1) -> Vector:
         dtype = np.dtype(dtype)
         if dtype.kind == "f":
-            text = "0x" + struct.pack(">d", dtype.type(number)).hex()
+            text = "0x" + struct.pack(">d", np.array(number, dtype).item()).hex()
         else:
             text = str(bool(number)).lower() if dtype.kind == "b" else str(int(number))
         return Vector(self, text if lanes == 1 else f"splat ({spell(dtype)} {text})", dtype, lanes)
@@ -344,7 +344,7 @@ class Function:
         """
         whole = size - size % lanes
         if whole:
-            with self.loop(*((part[0], part[1].intrinsic("smin", whole)) if part else (0, whole)), lanes) as index:
+            with self.loop(part[0] if part else 0, part[1].intrinsic("smin", whole) if part else whole, lanes) as index:
                 yield index, lanes
         if whole < size:
             with self.when(part[1].equals(size) if part else True):

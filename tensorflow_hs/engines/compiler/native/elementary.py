@@ -92,3 +92,8 @@ def log1p(x: Vector) -> Vector:
     rounded = x + 1
     corrected = log(rounded) * (x / (rounded - 1))  # the ratio undoes the rounding of 1 + x
     return (rounded.equals(1) | x.equals(math.inf)).where(x, corrected)
+
+
+def logaddexp(x: Vector, y: Vector) -> Vector:
+    gap = x.equals(y).where(x.like(0), (x - y).intrinsic("fabs"))  # two equal infinities have no gap
+    return (x > y).where(x, y) + log1p(exp(-gap))

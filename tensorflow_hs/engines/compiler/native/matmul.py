@@ -7,6 +7,7 @@ that the loops between two products need.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from math import ceil, prod
 from typing import TypeAlias
 
@@ -42,6 +43,7 @@ class Tile:
         return [total.get() for total in self._sums]
 
 
+@lru_cache(maxsize=256)
 def matmul(dtype: DType, sizes: Sizes, left: Sizes, right: Sizes) -> Kernel:
     """A kernel on (a, b, a @ b). `sizes` are (*batch, rows, depth, columns); `left` and `right` are strides."""
     *batch, rows, depth, columns = sizes
@@ -54,7 +56,9 @@ def matmul(dtype: DType, sizes: Sizes, left: Sizes, right: Sizes) -> Kernel:
     f = Function()
     row_part = f.part(f.task // across % down, tall, rows)
     column_part = f.part(f.task % across, wide, columns)
-    panel = f.scratch(deep * lanes, dtype)
+    far_apart = abs(right[-2]) > 4 * lanes and (rows > height or depth * columns > 1 << 16)
+    packs = right[-1] != 1 or columns % (REGISTER_BYTES // dtype.itemsize) or far_apart
+    panels = f.scratch(deep * wide, dtype)
     # Rows of a transposed operand are used again for each panel, and lie too far apart to stay in the cache.
     block = f.scratch(tall * deep, dtype) if abs(left[-1]) > 64 and wide > 2 * lanes else None
     with f.loop(*f.part(f.task // (across * down), matrices, prod(batch))) as matrix:
@@ -69,20 +73,64 @@ def matmul(dtype: DType, sizes: Sizes, left: Sizes, right: Sizes) -> Kernel:
                     for row, count in f.vectors(rows, height, row_part):
                         piece = a.load(row * left[-2] + k * left[-1], count, left[-2])
                         block.store((row - row_part[0]) * deep + k * height, piece)
+            if packs:
+                _pack(panels, b, right[-2:], steps, columns, column_part, deep)
             for column, width in f.vectors(columns, lanes, column_part):
                 padded = tile_shape(dtype, width)[1]
-                source, pitch = b + column * right[-1], right[-2]
-                if right[-1] != 1 or width < padded or (abs(pitch) > 4 * lanes and rows > height):
-                    with f.loop(0, steps) as k:
-                        panel.store(k * padded, source.load(k * pitch, width, right[-1]).resized(padded))
-                        source.prefetch((k + 16) * pitch)
-                    source, pitch = panel, padded
+                source, pitch = (
+                    (panels + (column - column_part[0]) * deep, padded) if packs else (b + column, right[-2])
+                )
                 for row, count in f.vectors(rows, height, row_part):
                     origin = block + (row - row_part[0]) * deep if block else a + row * left[-2]
                     tile = Tile(f, dtype, count, padded)
                     _accumulate(tile, steps, origin, (1, height) if block else left[-2:], source, pitch, padded)
                     _store(tile, c + (row * columns + column), columns, width, first > 0 if deep < depth else None)
     return f.kernel(ceil(prod(batch) / matrices) * down * across)
+
+
+def _pack(
+    panels: Pointer, b: Pointer, strides: Sizes, steps: Index, columns: int, part: tuple[Vector, Vector], deep: int
+) -> None:
+    """Copies a block of the right operand into panels of one tile's width, reading it in the order of its memory."""
+    f, lanes = b.f, tile_shape(b.dtype, columns)[1]
+
+    def copy(k: Vector, column: Vector, width: int) -> None:
+        padded = tile_shape(b.dtype, width)[1]
+        piece = b.load(k * strides[0] + column * strides[1], width, strides[1])
+        panels.store((column - part[0]) * deep + k * padded, piece.resized(padded))
+
+    if strides[1] == 1:
+        with f.loop(0, steps) as k:
+            for column, width in f.vectors(columns, lanes, part):
+                b.prefetch((k + 8) * strides[0] + column)
+                copy(k, column, width)
+    else:
+        for column, width in f.vectors(columns, lanes, part):
+            turned = steps - steps % 4 if strides[0] == 1 and width in (8, 16, 32, 64) else 0
+            if turned:
+                with f.loop(0, turned, 4) as k:
+                    for step, piece in enumerate(_four_columns(b + (column * strides[1] + k), width, strides[1])):
+                        padded = tile_shape(b.dtype, width)[1]
+                        panels.store((column - part[0]) * deep + (k + step) * padded, piece.resized(padded))
+            with f.loop(turned, steps) as k:
+                copy(k, column, width)
+
+
+def _four_columns(matrix: Pointer, rows: int, pitch: int) -> list[Vector]:
+    """Transposes blocks of four by four, which takes a quarter of the loads that picking out each element would."""
+
+    def joined(chosen: range) -> Vector:
+        if len(chosen) == 1:
+            return matrix.load(chosen[0] * pitch, 4)
+        first, second = joined(chosen[: len(chosen) // 2]), joined(chosen[len(chosen) // 2 :])
+        return first.pick(range(2 * first.lanes), second)
+
+    def mixed(x: Vector, y: Vector, *lanes: int) -> Vector:
+        return x.pick([block + lane % 4 + lane // 4 * rows for block in range(0, rows, 4) for lane in lanes], y)
+
+    a, b, c, d = (joined(range(row, rows, 4)) for row in range(4))
+    pairs = [(mixed(a, b, *lanes), mixed(c, d, *lanes)) for lanes in ((0, 4, 1, 5), (2, 6, 3, 7))]
+    return [mixed(*pair, *lanes) for pair in pairs for lanes in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
 def _accumulate(tile: Tile, steps: Index, a: Pointer, strides: Sizes, b: Pointer, pitch: int, lanes: int) -> None:
@@ -109,9 +157,9 @@ def _even(size: int, most: int, multiple: int = 1) -> int:
 
 def _task_shape(rows: int, depth: int, columns: int, height: int, lanes: int, most_rows: int) -> tuple[int, int]:
     """Halves the longer side of a task's block of the result until there are tasks enough to balance the threads."""
-    tall, wide = _even(rows, min(most_rows, 256), height), _even(columns, 512, lanes)
+    tall, wide = _even(rows, min(most_rows, 256), height), _even(columns, 8 * lanes, lanes)
     while (
-        ceil(rows / tall) * ceil(columns / wide) < 12 and min(tall, rows) * depth * min(wide, columns) > 2 * _TASK_WORK
+        ceil(rows / tall) * ceil(columns / wide) < 8 and min(tall, rows) * depth * min(wide, columns) > 2 * _TASK_WORK
     ):
         if wide > lanes and 2 * wide >= tall:
             wide = _even(columns, ceil(wide / lanes / 2) * lanes, lanes)

@@ -88,7 +88,8 @@ end:
 
 ; A row of the table is a kernel, its number of tasks, its number of arguments, and two words for each argument: where
 ; in the tuple its array is, and an offset into the array. Both count bytes. A null kernel ends the table.
-define void @run(ptr %board, ptr %table, ptr %tuple) {
+; The start of the array at the place `scratch` is rounded up to a cache line.
+define void @run(ptr %board, ptr %table, ptr %tuple, i64 %scratch) {
 entry:
   %arguments = alloca [MOST_ARGUMENTS x ptr]
   br label %next
@@ -114,7 +115,13 @@ resolve:
   %array = load ptr, ptr %array.at
   %data.at = getelementptr i8, ptr %array, i64 DATA_FIELD
   %data = load ptr, ptr %data.at
-  %argument = getelementptr i8, ptr %data, i64 %offset
+  %address = ptrtoint ptr %data to i64
+  %negated = sub i64 0, %address
+  %gap = and i64 %negated, 63
+  %is.scratch = icmp eq i64 %item, %scratch
+  %skip = select i1 %is.scratch, i64 %gap, i64 0
+  %start = getelementptr i8, ptr %data, i64 %skip
+  %argument = getelementptr i8, ptr %start, i64 %offset
   %argument.at = getelementptr ptr, ptr %arguments, i64 %i
   store ptr %argument, ptr %argument.at
   %rest = getelementptr i64, ptr %pair, i64 2

@@ -22,6 +22,7 @@ from tensorflow_hs.engines.compiler.native.code import Kernel
 from tensorflow_hs.engines.compiler.native.machine import load
 
 MOST_ARGUMENTS = 64
+LINE = 64  # bytes in a cache line
 _PATIENCE = 1000  # polls, of about a microsecond each
 
 _runtime = load(
@@ -32,7 +33,9 @@ _runtime = load(
     .replace("DATA_FIELD", str(object.__basicsize__))  # numpy's ABI puts an array's data pointer after the header
 )
 _serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(_runtime.address("serve"))
-_run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object)(_runtime.address("run"))
+_run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object, ctypes.c_int64)(
+    _runtime.address("run")
+)
 
 
 def thread_count() -> int:
@@ -82,9 +85,13 @@ class Launch(NamedTuple):
 
 
 class Batch:
-    """Kernels that run one after the other, without the GIL. Nothing checks the arrays that it is called with."""
+    """Kernels that run one after the other, without the GIL. Nothing checks the arrays that it is called with.
 
-    def __init__(self, launches: Sequence[Launch]) -> None:
+    With `scratch`, offsets into the first array count from its first whole cache line.
+    """
+
+    def __init__(self, launches: Sequence[Launch], *, scratch: bool = False) -> None:
+        self._scratch = tuple.__basicsize__ if scratch else 0
         self._loaded = {code: load(code) for code in {launch.kernel.code for launch in launches}}
         addresses = {code: loaded.address() for code, loaded in self._loaded.items()}
         words: list[int] = []
@@ -100,7 +107,7 @@ class Batch:
     def __call__(self, *arrays: NDArray[Any]) -> None:
         if self._helpers:
             _workers.wake(self._helpers)
-        _run(_workers.board, self._table, arrays)
+        _run(_workers.board, self._table, arrays, self._scratch)
 
 
 def launch(kernel: Kernel, *arrays: NDArray[Any]) -> None:
