@@ -46,9 +46,12 @@ class Origin:
     def source(self) -> str:
         return linecache.getline(self.file, self.line).strip()
 
+    @property
+    def place(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
     def __str__(self) -> str:
-        place = f"{os.path.basename(self.file)}:{self.line}"
-        return f"{place}: {self.source}" if self.source else place
+        return f"{self.place}: {self.source}" if self.source else self.place
 
     def __repr__(self) -> str:
         return f"<Origin {self}>"

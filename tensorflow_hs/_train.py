@@ -1,0 +1,4 @@
+"""Scaffold."""
+# ruff: noqa: F403
+
+from tensorflow_hs.train.minimizers import *

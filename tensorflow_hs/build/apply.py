@@ -1,0 +1,95 @@
+"""Applies an `Op` to tensors: a pure one gives an `Expr`, and one with an effect gives an action."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypedDict
+
+from tensorflow_hs.build.application import Application
+from tensorflow_hs.build.constants import alike, to_tensor
+from tensorflow_hs.build.draft import BY_NAME
+from tensorflow_hs.build.monad import Build, edit
+from tensorflow_hs.build.op_def import OpDef, OpParams, definition_of
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import BuildError
+from tensorflow_hs.graph.attrs import key_of, plain
+from tensorflow_hs.graph.op import Effect, Op, type_of
+from tensorflow_hs.graph.records import NodeDef, Output
+from tensorflow_hs.graph.types import UNKNOWN
+from tensorflow_hs.monad.action import describe
+
+
+class OpOptions(TypedDict, total=False):
+    """The keywords that every op takes: a `name`, and `params`, a function that changes its `OpDef`."""
+
+    name: str | None
+    params: OpParams | None
+
+
+def apply(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> Expr:
+    """The output of a pure op, whose dtype and shape are inferred at once."""
+    application = pure(application_of(op, inputs, name, params))
+    if len(application.types) != 1:
+        raise BuildError(f"{type_of(op)} has {len(application.types)} outputs. Use `apply_many`.")
+    return Expr(application, 0, application.types[0])
+
+
+def apply_many(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> list[Expr]:
+    """The outputs of a pure op that has several."""
+    application = pure(application_of(op, inputs, name, params))
+    return [Expr(application, index, x) for index, x in enumerate(application.types)]
+
+
+def add_node(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> Build[NodeDef]:
+    """The action that adds a node of its own for an op with an effect."""
+    return edit(lambda draft: draft.add(application_of(op, inputs, name, params)))
+
+
+def pure(application: Application) -> Application:
+    effect = application.definition.effect
+    if effect is not Effect.NONE and effect is not Effect.READ:
+        raise BuildError(f"{type_of(application.definition)} has an effect, so it is no expression. Use `build_op`.")
+    return application
+
+
+def application_of(op: Op, inputs: Sequence[TensorLike], name: str | None, params: OpParams | None) -> Application:
+    if not isinstance(op, Op):
+        raise BuildError(f"Wanted an instance of an Op class, but got {describe(op)}.")
+    tensors: Sequence[Tensor] = inputs  # type: ignore[assignment]
+    for x in inputs:
+        if not isinstance(x, Tensor):
+            tensors = alike(*inputs) if op.one_dtype else [to_tensor(each) for each in inputs]
+            break
+    if name is not None and not isinstance(name, str):
+        raise BuildError(f"A name is a str, but got {describe(name)}.")
+    if params is None:
+        return Application(op, tensors, name)
+    own = op.attrs(*[x.type for x in tensors])
+    changed = params(OpDef(name, type_of(op), own, tensors, definition=op)) if callable(params) else params
+    if not isinstance(changed, OpDef) or not callable(params):
+        raise BuildError(
+            f"`params` is a function from OpDef to OpDef, such as op_name('x'), but got {describe(changed)}."
+        )
+    if changed.type == type_of(op):
+        news = {k: v for k, v in changed.attrs.items() if k not in own or key_of(v) != key_of(plain(own[k]))}
+        changed = replace(changed, attrs=news)
+    return described(changed, len(Application(op, tensors).types) if changed.type != type_of(op) else None)
+
+
+def described(op: OpDef, outputs: int | None) -> Application:
+    """The application that an `OpDef` describes. `outputs` counts those of an op type with no definition."""
+    if not isinstance(op, OpDef):
+        raise BuildError(f"Wanted an OpDef, such as op_def('Add'), but got {describe(op)}.")
+    definition = definition_of(op.type, op.attrs, op.definition, outputs)
+    given = [Expr(NodeDef(x.name, BY_NAME), x.index, UNKNOWN) if isinstance(x, Output) else x for x in op.inputs]
+    inputs = alike(*given) if definition.one_dtype else [to_tensor(x) for x in given]
+    Application(definition, inputs)  # the shape rule speaks first, since `attrs` trusts its inputs
+    own = definition.attrs(*[x.type for x in inputs])
+    fields = getattr(definition, "__dataclass_fields__", ())
+    attrs = {
+        key: value
+        for key, value in op.attrs.items()
+        if key not in own or (key not in fields and key_of(value) != key_of(plain(own[key])))
+    }
+    return Application(definition, inputs, op.name, attrs, tuple(op.control_inputs))

@@ -1,0 +1,130 @@
+"""How Python numbers, lists and arrays become tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tensorflow_hs.build.application import Application
+from tensorflow_hs.build.tensor import OPERATORS, Expr, NotDataError, Tensor, TensorLike, Variable, not_a_tensor
+from tensorflow_hs.errors import ShapeError
+from tensorflow_hs.graph.attrs import key_of
+from tensorflow_hs.graph.dtypes import FLOAT32, Array, DType, as_array, frozen, has_dtype, widest
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import MAX_RANK
+from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.monad.action import Action
+from tensorflow_hs.monad.instructions import Request
+
+_DATA = (np.ndarray, np.generic, int, float, complex, bytes, str, list, tuple, range)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Const(Op):
+    """Two constants are equal when their dtypes, shapes and bits are."""
+
+    value: Array
+    knows_values = True
+
+    def infer(self) -> TensorType:
+        return TensorType(self.value.dtype, self.value.shape, self.value)
+
+    def kernel(self) -> Array:
+        return self.value
+
+    def attrs(self, *inputs: TensorType) -> dict[str, Any]:
+        return {"dtype": self.value.dtype, "value": self.value}
+
+    @classmethod
+    def from_attrs(cls, attrs: Mapping[str, Any]) -> Self:
+        value = Op.from_attrs.__func__(cls, attrs).value  # type: ignore[attr-defined]
+        return cls(frozen(as_array(value, attrs.get("dtype"))))
+
+    def with_attrs(self, attrs: Mapping[str, Any]) -> Self:
+        return self.from_attrs({"value": self.value, **attrs})
+
+    @property
+    def key(self) -> Hashable:
+        return key_of(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Const) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Const.from_attrs, ({"value": self.value},)
+
+
+def const_of(data: object, dtype: DType | None = None) -> Const:
+    """The op for some data, which it holds a copy of."""
+    if type(data) is float and (dtype is None or dtype is FLOAT32) and -3e38 < data < 3e38:
+        return Const(np.ndarray((), FLOAT32, np.float32(data).tobytes()))  # the commonest case, with no checks to make
+    if not isinstance(data, _DATA) and (
+        isinstance(data, Action | Request | Variable) or not hasattr(data, "__array__")
+    ):
+        raise not_a_tensor(data)
+    return Const(frozen(as_array(data, dtype)))
+
+
+def to_tensor(x: TensorLike, hint: DType | None = None) -> Tensor:
+    """`x` as a tensor. A Python number or list takes the dtype `hint`; a tensor or an array keeps its own."""
+    if isinstance(x, Tensor):
+        return x
+    try:
+        application = Application(const_of(x, None if type(x) is not float and has_dtype(x) else hint), ())
+    except NotDataError:
+        assert isinstance(x, Sequence)
+        return _packed(x, hint)
+    return Expr(application, 0, application.types[0])
+
+
+def alike(*operands: TensorLike) -> list[Tensor]:
+    """The operands as tensors, with Python numbers and lists in the dtype of the others."""
+    for x in operands:
+        if isinstance(x, Tensor) and (hint := x.type.dtype) is not None:
+            return [x if isinstance(x, Tensor) else to_tensor(x, hint) for x in operands]
+    alone = [to_tensor(x) if has_dtype(x) or _holds_a_tensor(x) else None for x in operands]
+    typed = [x.type.dtype for x in alone if x is not None and x.dtype is not None]
+    python = [] if typed else [_dtype_alone(x) for x, tensor in zip(operands, alone) if tensor is None]
+    shared = typed[0] if typed else widest(python) if python else None
+    return [to_tensor(x, shared) if tensor is None else tensor for x, tensor in zip(operands, alone)]
+
+
+def _dtype_alone(x: TensorLike) -> DType:
+    return const_of(0 if isinstance(x, int) and not isinstance(x, bool) else x).value.dtype
+
+
+def _holds_a_tensor(x: object) -> bool:
+    return any(isinstance(leaf, Tensor) for leaf in _leaves(x))
+
+
+def _leaves(x: object, depth: int = 0) -> Iterator[object]:
+    if depth > MAX_RANK:
+        raise ShapeError(f"The lists are nested past the limit of rank {MAX_RANK}.")
+    if isinstance(x, list | tuple):
+        for item in x:
+            yield from _leaves(item, depth + 1)
+    else:
+        yield x
+
+
+def _packed(items: Sequence[Any], hint: DType | None) -> Tensor:
+    """A list with tensors in it, such as `[batch, 28, 28]`, is stacked."""
+    dtype = next((leaf.dtype for leaf in _leaves(items) if isinstance(leaf, Tensor)), hint)
+    return OPERATORS["Pack"]([to_tensor(item, dtype) for item in items])
+
+
+def snapshot(thing: Any) -> Any:
+    """A copy of whatever arrays and lists an argument has, so that an action does not change when they do."""
+    if type(thing) is np.ndarray:
+        return frozen(thing)
+    if isinstance(thing, Iterator):
+        thing = list(thing)
+    if type(thing) is list or type(thing) is tuple:
+        return type(thing)(item if type(item) is float or type(item) is int else snapshot(item) for item in thing)
+    return thing.copy() if isinstance(thing, np.ndarray | dict | set) else thing

@@ -1,0 +1,60 @@
+"""The meaning of a graph: a fold of its nodes over numpy kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from immutables import Map
+
+from tensorflow_hs.engines.evaluate import evaluate
+from tensorflow_hs.engines.plan import Executable, Plan, Tracer, require_definitions
+from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.graph.records import NodeDef, spell
+from tensorflow_hs.graph.state import NodeTable
+from tensorflow_hs.ops.resources import Resources
+
+
+def fold(plan: Plan, feeds: Sequence[Array], resources: Resources, tracer: Tracer | None) -> list[Array]:
+    """Starts from the feeds, adds each node's outputs in turn, and copies out the fetches."""
+    fed = Map(zip(plan.feeds, feeds))
+
+    def step(values: Map[str, Any], node: NodeDef) -> Map[str, Any]:
+        outputs = evaluate(node, [values[name] for name in node.operands], resources, tracer)
+        named = {spell(node.name, index): output for index, output in enumerate(outputs)}
+        return values.update({name: output for name, output in named.items() if name not in fed})
+
+    values = reduce(step, plan.nodes, fed)
+    return [values[name].copy() for name in plan.fetches]
+
+
+@dataclass(frozen=True)
+class Folded:
+    plan: Plan
+    resources: Resources
+    tracer: Tracer | None
+
+    def __call__(self, feeds: Sequence[Array]) -> list[Array]:
+        with self.resources.lock, np.errstate(all="ignore"):  # overflow and NaN pass silently, as in TensorFlow
+            return fold(self.plan, feeds, self.resources, self.tracer)
+
+    def explain(self, feeds: Sequence[Array]) -> str:
+        return str(self.plan)
+
+
+class ReferenceEngine:
+    keeps_fetches = False
+
+    def __init__(self, resources: Resources, tracer: Tracer | None) -> None:
+        self.resources = resources
+        self.tracer = tracer
+
+    def prepare(self, plan: Plan, graph: NodeTable) -> Executable:
+        require_definitions(plan)
+        return Folded(plan, self.resources, self.tracer)
+
+    def close(self) -> None:
+        self.resources.close()

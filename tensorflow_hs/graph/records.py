@@ -1,0 +1,153 @@
+"""The records that a graph is made of. They are immutable, pickle, and compare by value.
+
+Haskell: `TensorFlow.Output`, and the protocol buffers `NodeDef` and `GraphDef`.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, cast
+
+from tensorflow_hs.errors import BuildError
+from tensorflow_hs.graph.attrs import Attrs
+from tensorflow_hs.graph.op import Op, Undefined
+from tensorflow_hs.graph.types import UNKNOWN, TensorType
+from tensorflow_hs.origin import Origin
+
+
+class Unique(int):
+    """The number that the next automatic name ends with."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ControlNode:
+    """A node that is run for its effect."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """One output of a node."""
+
+    name: str
+    index: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> Output:
+        """Reads "x" or "x:1"."""
+        name, colon, index = text.partition(":")
+        if colon and not (index.isascii() and index.isdigit() and len(index) < 10):
+            raise BuildError(f"{text!r} does not name a tensor: write 'node', or 'node:1' for a later output.")
+        return cls(name, int(index) if colon else 0)
+
+    def __str__(self) -> str:
+        return spell(self.name, self.index)
+
+
+def spell(name: str, index: int) -> str:
+    """An output, as a node's input names it."""
+    return f"{name}:{index}" if index else name
+
+
+def node_name(spelling: str) -> str:
+    """The node behind "x", "x:1" or "^x"."""
+    return spelling.lstrip("^").partition(":")[0]
+
+
+def _behind(default: Any) -> Any:
+    """A field that is no part of the record's value."""
+    return field(default=default, compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class NodeDef:
+    """A node. Its inputs are spelled "x", "x:1" or, for a control input, "^x"."""
+
+    name: str
+    op: str
+    input: Sequence[str] = ()
+    device: str = ""
+    attr: Mapping[str, Any] = Attrs()  # noqa: RUF009  (it is immutable)
+
+    definition: Op = _behind(Undefined(""))
+    """The Python behind the node. It is never written to a file."""
+    unknown: Any = _behind(None)
+    """What a file said of this node that we do not read, kept so as to write it again."""
+
+    # The rest is filled in as the node joins a graph.
+    operands: tuple[str, ...] = _behind(())
+    """The data inputs, with no ":0"."""
+    types: tuple[TensorType, ...] = _behind(())
+    origin: Origin | None = _behind(None)
+    serial: int = _behind(0)
+    """Its place in creation order, which puts every node after its inputs."""
+    automatic: bool = _behind(False)
+    """Whether the name was made up for it."""
+    lineage: int | None = _behind(None)
+    """A hash of all that it is computed from, which tells it from a namesake in another graph."""
+
+    def __post_init__(self) -> None:
+        if type(self.input) is not tuple:
+            object.__setattr__(self, "input", tuple(self.input))
+        if type(self.attr) is not Attrs:
+            object.__setattr__(self, "attr", Attrs(self.attr))
+
+    @property
+    def control_inputs(self) -> tuple[str, ...]:
+        """The names of the nodes that must run first."""
+        return tuple(spelling[1:] for spelling in self.input if spelling.startswith("^"))
+
+    def output_type(self, index: int) -> TensorType:
+        if index < len(self.types):
+            return self.types[index]
+        if isinstance(self.definition, Undefined) and self.definition.count is None:
+            return UNKNOWN
+        remedy = "" if self.types else f" To run it, use ControlNode({self.name!r})."
+        raise BuildError(f"{self.op} {self.name!r} has {len(self.types)} outputs, so none is number {index}.{remedy}")
+
+    def is_same(self, other: NodeDef) -> bool:
+        """Whether the two are one node, perhaps made by two runs of one action."""
+        return self is other or (
+            self == other and (self.lineage == other.lineage or not (self.lineage and other.lineage))
+        )
+
+    def __getstate__(self) -> list[Any]:
+        """Leaves out the lineage, since hashes differ between processes."""
+        return [None if each.name == "lineage" else getattr(self, each.name) for each in fields(self)]
+
+    def __setstate__(self, values: list[Any]) -> None:
+        for each, value in zip(fields(self), values):
+            object.__setattr__(self, each.name, value)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class GraphDef:
+    """A list of nodes: a graph as a file holds it."""
+
+    node: Sequence[NodeDef] = ()
+    unknown: Any = _behind(None)
+    """What a file said of this graph that we do not read, kept so as to write it again."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "node", tuple(self.node))
+
+    @staticmethod
+    def from_bytes(data: bytes, **limits: Any) -> GraphDef:
+        """Reads TensorFlow's binary format. Needs the `formats` extra."""
+        return cast(GraphDef, _codec().graph_from_bytes(data, **limits))
+
+    def to_bytes(self) -> bytes:
+        """The graph in TensorFlow's binary format. Needs the `formats` extra."""
+        return cast(bytes, _codec().graph_to_bytes(self))
+
+    def __repr__(self) -> str:
+        return f"<GraphDef of {len(self.node)} nodes>"
+
+
+def _codec() -> Any:
+    return importlib.import_module("tensorflow_hs.formats.graph_def")

@@ -1,0 +1,1 @@
+"""A state monad as data, and the loop that runs it. Nothing here knows of graphs."""

@@ -1,0 +1,147 @@
+"""The one loop that runs every action. It keeps its own stack, so that no program is too long or too deep."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from types import GeneratorType
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from tensorflow_hs.errors import BuildError, Error
+from tensorflow_hs.monad import forgotten
+from tensorflow_hs.monad.action import Action, checked, describe
+from tensorflow_hs.monad.instructions import Bind, Do, Effect, Pure, Request, Step
+from tensorflow_hs.monad.lazy import Lazy, tie
+from tensorflow_hs.origin import Origin, boundary
+
+S = TypeVar("S")
+
+
+class Frame(NamedTuple):
+    """A `bind` or a do-block that waits for the result of the action now running."""
+
+    action: Action[Any]
+    origin: Origin | None
+    block: GeneratorType[Any, Any, Any] | None = None
+    mark: Any = None  # where a do-block's state goes back to, if the action that it waits for fails
+
+
+class Interpreter(Generic[S]):
+    """Threads a state through one action. Subclasses add effects, and say what a failure rolls back to."""
+
+    def __init__(self, state: S) -> None:
+        self.state = state
+
+    @boundary
+    def run(self, action: Action[Any] | None) -> Any:
+        """Goes down to the next instruction to run, then up with its result or its error, until none is left."""
+        stack: list[Frame] = []
+        origin: Origin | None = None
+        value: Any = None
+        error: Exception | None = None
+        try:
+            while action is not None or stack:
+                try:
+                    if action is not None:
+                        current, action = action, None
+                        origin = current.origin or origin  # our own actions work for the line that called them
+                        instruction = current._inner_value
+                        if type(instruction) is Bind:
+                            stack.append(Frame(current, origin))
+                            action = instruction.action
+                        elif type(instruction) is Pure:
+                            value = instruction.value
+                        elif type(instruction) is Step:
+                            value = self.step(instruction, origin)
+                        elif type(instruction) is Effect:
+                            value = instruction.run(self, origin)
+                        elif type(instruction) is Do:
+                            block: Any = instruction.start()
+                            action, value = self._resume(stack, Frame(current, origin, block), block.send, None)
+                        continue
+                    frame = stack.pop()
+                    origin = frame.origin
+                    if frame.block is None:
+                        if error is None:
+                            bind: Any = frame.action._inner_value
+                            action = inside(type(frame.action), checked(bind.function(value), "bind"))
+                    elif error is None:
+                        action, value = self._resume(stack, frame, frame.block.send, (value,))
+                    else:
+                        self.rollback(frame.mark)
+                        thrown, error = error, None
+                        action, value = self._resume(stack, frame, frame.block.throw, thrown)
+                except Exception as raised:
+                    error = raised
+                    if isinstance(error, Error) and error.origin is None:
+                        error.origin = origin
+        finally:
+            for frame in reversed(stack):  # only an interruption leaves any
+                if frame.block is not None:
+                    with suppress(RuntimeError):  # a `finally` that yields: no more actions run
+                        frame.block.close()
+        if error is not None:
+            raise error
+        return value
+
+    def _resume(
+        self, stack: list[Frame], frame: Frame, resume: Callable[[Any], Any], reply: Any
+    ) -> tuple[Action[Any] | None, Any]:
+        """Runs a do-block up to the next action that it asks for, or to its result."""
+        action, origin, block, _ = frame
+        assert block is not None
+        try:
+            request = resume(reply)
+        except StopIteration as stop:
+            forgotten.check_nothing_dropped(block.gi_code)
+            if isinstance(stop.value, Action) and type(action._inner_value) is Do:
+                forgotten.check_not_returned(stop.value.origin, action._inner_value.function)
+            return None, stop.value
+        stack.append(Frame(action, origin, block, self.mark()))
+        forgotten.check_nothing_dropped(block.gi_code)
+        if type(request) is not Request:
+            raise _misyielded(request, block)
+        return inside(type(action), request.action), None
+
+    def step(self, step: Step, origin: Origin | None) -> Any:
+        value, self.state = step.run(self.state, origin)
+        return value
+
+    def tie(self, knot: Lazy[Any], value: object, origin: Origin | None) -> None:
+        tie(knot, value)
+
+    def mark(self) -> Any:
+        """A point to roll back to. The state is immutable, so it is its own snapshot."""
+        return self.state
+
+    def rollback(self, mark: Any) -> None:
+        self.state = mark
+
+    def restore(self, mark: Any, undo: Callable[[S], S]) -> None:
+        """Undoes a local change that was made at `mark`."""
+        self.state = undo(self.state)
+
+
+def inside(kind: type[Action[Any]], action: Action[Any]) -> Action[Any]:
+    """The action, if it may run inside one of this kind."""
+    if action.fits_anywhere or type(action) is kind:
+        return action
+    inner, outer = type(action).__name__, kind.__name__
+    raise BuildError(
+        f"A {inner} action cannot run inside a {outer}. "
+        f"Make the outer one a {inner} too, with @{inner}.do or {inner}.build(action).",
+        action.origin,
+    )
+
+
+def _misyielded(thing: object, block: GeneratorType[Any, Any, Any]) -> BuildError:
+    while isinstance(block.gi_yieldfrom, GeneratorType) and not block.gi_yieldfrom.gi_code.co_name == "__iter__":
+        block = block.gi_yieldfrom
+    origin = Origin(block.gi_code, block.gi_frame.f_lasti) if block.gi_frame else None
+    if isinstance(thing, Action):
+        return BuildError("A do-block says `yield action`. Write `yield from action`.", origin)
+    return BuildError(
+        f"A do-block yields {describe(thing)}. Only an action goes after `yield from`: "
+        "a pure op needs none, or use `render` to put it in the graph.",
+        origin,
+    )

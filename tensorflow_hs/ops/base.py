@@ -1,0 +1,52 @@
+"""What the families of ops share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from tensorflow_hs.build.constants import to_tensor
+from tensorflow_hs.build.tensor import Tensor, TensorLike
+from tensorflow_hs.graph.dtypes import INT32, NUMBERS, DType
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import broadcast
+from tensorflow_hs.graph.types import TensorType, require, same_dtype
+
+Gradients: TypeAlias = Sequence[Tensor | None]
+"""One for each input; None where nothing flows back."""
+
+
+class Elementwise(Op, abstract=True):
+    """An op on each element by itself. Its inputs have one dtype, and broadcast as in numpy.
+
+    Its gradient is written as if all had the output's shape: the sums that undo broadcasting are added for it.
+    """
+
+    one_dtype = True
+    broadcasts = True
+    kinds: ClassVar[str] = NUMBERS
+    """The kinds of dtype that it takes, in numpy's letters."""
+    result: ClassVar[DType | None] = None
+    """The output's dtype, if that is not the inputs'."""
+
+    def infer(self, *inputs: Any, **_: Any) -> TensorType:
+        x: TensorType = inputs[0]
+        shape = x.shape
+        for other in inputs[1:]:
+            if other.dtype != x.dtype:
+                same_dtype(x, other)
+            shape = broadcast(shape, other.shape)
+        if x.dtype.kind not in self.kinds:
+            require(x, self.kinds)
+        if self.result is not None:
+            return TensorType(self.result, shape)
+        return x if shape is x.shape and x.known is None else TensorType(x.dtype, shape)
+
+
+def integers(x: TensorLike | Sequence[int | Tensor | None]) -> Tensor:
+    """Sizes, axes or indices as a tensor: int32 unless they have a dtype already. A None among sizes is -1."""
+    if isinstance(x, list | tuple):
+        x = [-1 if item is None else int(item) if isinstance(item, np.integer) else item for item in x]
+    return to_tensor(x, INT32)

@@ -1,0 +1,120 @@
+"""Reference variables: a `Ref` is a tensor, and each op that takes it reads it when that op runs.
+
+Haskell: the variables of `TensorFlow.Ops`. Users reach these as `hs.ref`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, add_node
+from tensorflow_hs.build.constants import to_tensor
+from tensorflow_hs.build.context import without_control_dependencies
+from tensorflow_hs.build.monad import Build, BuildDo, action
+from tensorflow_hs.build.state import add_initializer
+from tensorflow_hs.build.tensor import Ref, Tensor, TensorLike, not_a_tensor, tensor_node_name
+from tensorflow_hs.build.tensor import Variable as ResourceVariable
+from tensorflow_hs.errors import BuildError, RunError
+from tensorflow_hs.graph.dtypes import Array, DTypeLike, as_dtype
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.records import ControlNode
+from tensorflow_hs.graph.shapes import ShapeLike, as_shape
+from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.ops.assignment import Assignment, Declaration, Increment
+from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.fills import zeros
+from tensorflow_hs.ops.resources import RefCell
+from tensorflow_hs.ops.variables import whole
+
+
+class Variable(Declaration):
+    gives_ref = True
+    cell_class = RefCell
+
+    def infer(self) -> TensorType:
+        return self.content
+
+
+@action
+def variable(shape: ShapeLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]) -> BuildDo[Ref]:
+    """A reference variable with no value yet."""
+    node = yield from without_control_dependencies(add_node(Variable(as_dtype(dtype), as_shape(shape)), **options))
+    return Ref(node, 0, node.output_type(0))
+
+
+@action
+def initialized_variable(initial: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[Ref]:
+    """A reference variable of the dtype and shape of `initial`, which a session stores in it before its next run."""
+    tensor = to_tensor(initial)
+    made = yield from variable(tensor.shape, tensor.dtype, **options)
+    written = yield from without_control_dependencies(assign(made, tensor))
+    yield from add_initializer(ControlNode(tensor_node_name(written)))
+    return made
+
+
+@action
+def zero_initialized_variable(
+    shape: ShapeLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]
+) -> BuildDo[Ref]:
+    """A reference variable that starts as zeros."""
+    return (yield from initialized_variable(zeros(whole(shape), dtype), **options))
+
+
+class RefWrite(Assignment, abstract=True):
+    """Its output is the variable itself, so whatever takes that reads it after the write."""
+
+    gives_ref = takes_ref = True
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0}
+
+    def infer(self, variable: TensorType, value: TensorType) -> TensorType:
+        self.check(variable, value)
+        return variable
+
+    def kernel(self, cell: RefCell, value: Array) -> RefCell:
+        if not isinstance(cell, RefCell):
+            raise RunError("can only write to a reference variable, and not to one that is fed.")
+        self.write(cell, value)
+        return cell
+
+    def gradient(self, dy: Tensor, y: Tensor, variable: Tensor, value: Tensor) -> Gradients:
+        return [dy, None]
+
+
+@dataclass(frozen=True)
+class Assign(RefWrite):
+    validate_shape: bool = True
+    """TensorFlow's check, which wants every size declared. Ours is made in any case."""
+
+
+class AssignAdd(Increment, RefWrite):
+    pass
+
+
+@action
+def assign(variable: Ref, value: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[Ref]:
+    """Stores a value in a variable each time that it is run, and gives the variable as it is after that."""
+    shape = _checked(variable).shape
+    return (yield from _write(Assign(shape is not None and None not in shape), variable, value, options))
+
+
+@action
+def assign_add(variable: Ref, value: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[Ref]:
+    """Adds a value of the same shape to a variable each time that it is run, and gives the variable after that."""
+    return (yield from _write(AssignAdd(), _checked(variable), value, options))
+
+
+def _checked(variable: object) -> Ref:
+    if isinstance(variable, ResourceVariable):
+        raise BuildError("Wanted a Ref, but got a resource variable. Use `hs.assign`, not `hs.ref.assign`.")
+    if not isinstance(variable, Ref):
+        raise not_a_tensor(variable, "a Ref, such as `ref.variable` gives")
+    return variable
+
+
+def _write(op: Op, variable: Ref, value: TensorLike, options: OpOptions) -> Build[Ref]:
+    node = add_node(op, variable, to_tensor(value, variable.dtype), **options)
+    return node.map(lambda made: Ref(made, 0, made.output_type(0)))

@@ -1,0 +1,1 @@
+"""Sessions: actions that build a graph and also run it."""

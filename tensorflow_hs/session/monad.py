@@ -1,0 +1,128 @@
+"""`Session[A]` builds as `Build` does, and may also run the graph. Haskell: `TensorFlow.Session`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, final, overload
+
+from returns.primitives.hkt import SupportsKind1
+from returns.result import Result
+
+from tensorflow_hs.build.monad import Build
+from tensorflow_hs.build.tensor import Tensor, Variable
+from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.graph.records import ControlNode
+from tensorflow_hs.monad.action import Action
+from tensorflow_hs.monad.instructions import Effect, Request
+from tensorflow_hs.monad.lazy import Lazy
+from tensorflow_hs.origin import Origin
+from tensorflow_hs.session.runtime import Feeds, Turn
+
+A_co = TypeVar("A_co", covariant=True)
+A = TypeVar("A")
+B = TypeVar("B")
+P = ParamSpec("P")
+
+Fetch: TypeAlias = Tensor | Variable
+
+
+@final
+class Session(Action[A_co], SupportsKind1["Session[Any]", A_co]):
+    """An action that builds a graph and runs it. Nothing happens until `run_session` or `s.perform` is given it.
+
+    >>> import tensorflow_hs as hs
+    >>> @hs.Session.do
+    ... def count(times: int) -> hs.SessionDo[int]:
+    ...     counter = yield from hs.initialized_variable(0)
+    ...     tick = yield from hs.assign_add(counter, 1)
+    ...     yield from hs.Session.replicate_(times, hs.run_(tick))
+    ...     return int((yield from hs.run(counter)))
+    >>> hs.run_session(count(3))
+    3
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def build(cls, action: Build[B], /) -> Session[B]:
+        """A `Build` as a `Session`, so that it can be bound to one."""
+        return Session.from_value(None).then(action)
+
+    @classmethod
+    def lift_io(cls, function: Callable[[], B], /) -> Session[B]:
+        """Calls a function that has effects of its own, each time that the action runs. Haskell: `liftIO`."""
+        return Session.from_value(None).map(lambda _: function())
+
+    if TYPE_CHECKING:
+        # fmt: off
+        @classmethod
+        def from_value(cls, inner_value: B, /) -> Session[B]: ...
+        def bind(self, function: Callable[[A_co], Session[B] | Build[B]], /) -> Session[B]: ...
+        def map(self, function: Callable[[A_co], B], /) -> Session[B]: ...
+        def apply(self, container: Session[Callable[[A_co], B]] | Build[Callable[[A_co], B]], /) -> Session[B]: ...
+        def then(self, action: Session[B] | Build[B], /) -> Session[B]: ...
+        def attempt(self) -> Session[Result[A_co, Exception]]: ...
+        @classmethod
+        def do(cls, function: Callable[P, SessionDo[B]], /) -> Callable[P, Session[B]]: ...
+        @classmethod
+        def fix(cls, function: Callable[[Lazy[B]], Session[B] | Build[B]], /) -> Session[B]: ...
+        @classmethod
+        def traverse(cls, f: Callable[[A], Session[B] | Build[B]], items: Iterable[A], /) -> Session[list[B]]: ...
+        @classmethod
+        def sequence(cls, actions: Iterable[Session[B] | Build[B]], /) -> Session[list[B]]: ...
+        @classmethod
+        def replicate(cls, times: int, action: Session[B] | Build[B], /) -> Session[list[B]]: ...
+        @classmethod
+        def replicate_(cls, times: int, action: Session[object] | Build[object], /) -> Session[None]: ...
+        @classmethod
+        def fold_m(cls, f: Callable[[B, A], Session[B] | Build[B]], start: B, items: Iterable[A], /) -> Session[B]: ...
+        # fmt: on
+
+
+SessionDo: TypeAlias = Generator[Request[Session[object] | Build[object]], object, A]
+"""The return annotation of a generator function under `@Session.do`."""
+
+
+def effect(function: Callable[[Turn, Origin | None], A]) -> Session[A]:
+    """The action that is handed the running session."""
+    return Session(Effect(function))
+
+
+# fmt: off
+@overload
+def run(fetches: Fetch, feeds: Feeds | None = None) -> Session[Array]: ...
+@overload
+def run(fetches: ControlNode, feeds: Feeds | None = None) -> Session[None]: ...
+@overload
+def run(fetches: tuple[Fetch, Fetch], feeds: Feeds | None = None) -> Session[tuple[Array, Array]]: ...
+@overload
+def run(fetches: tuple[ControlNode, Fetch], feeds: Feeds | None = None) -> Session[tuple[None, Array]]: ...
+@overload
+def run(fetches: tuple[Fetch, ControlNode], feeds: Feeds | None = None) -> Session[tuple[Array, None]]: ...
+@overload
+def run(fetches: tuple[Fetch, Fetch, Fetch], feeds: Feeds | None = None) -> Session[tuple[Array, Array, Array]]: ...
+@overload
+def run(fetches: Sequence[Fetch], feeds: Feeds | None = None) -> Session[Sequence[Array]]: ...
+@overload
+def run(fetches: Mapping[A, Fetch], feeds: Feeds | None = None) -> Session[dict[A, Array]]: ...
+@overload
+def run(fetches: object, feeds: Feeds | None = None) -> Session[Any]: ...
+# fmt: on
+def run(fetches: object, feeds: Feeds | None = None) -> Session[Any]:
+    """Runs what the fetches need, and gives their values in the same form.
+
+    Fetches are tensors, variables and control nodes (which give None), in any nesting of tuples, lists, dicts, named
+    tuples and dataclasses. Feeds map rendered tensors to data; nothing behind a fed tensor runs.
+    """
+    kept = dict(feeds) if isinstance(feeds, Mapping) else feeds
+    return effect(lambda turn, origin: turn.run_fetches(fetches, kept, origin))
+
+
+def run_(fetches: object, feeds: Feeds | None = None) -> Session[None]:
+    """As `run`, for the effects alone."""
+    return run(fetches, feeds).map(lambda _: None)
+
+
+def extend() -> Session[None]:
+    """Commits the graph and runs the pending initializers, as each run does first."""
+    return effect(lambda turn, _: turn.extend())

@@ -1,0 +1,190 @@
+"""What the actions of one session share: the committed graph, the engine, and the lock that lets threads take turns.
+
+Haskell: `SessionState`, and `extend` and `runFetchWithFeeds` over it.
+"""
+
+from __future__ import annotations
+
+import importlib
+import operator
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, TypedDict
+
+from tensorflow_hs.build.nests import leaves, rebuild
+from tensorflow_hs.build.tensor import Tensor
+from tensorflow_hs.engines.auto import AutoEngine
+from tensorflow_hs.engines.plan import Engine, Tracer, plan_for
+from tensorflow_hs.engines.reference import ReferenceEngine
+from tensorflow_hs.errors import RunError
+from tensorflow_hs.graph.chain import Chain
+from tensorflow_hs.graph.records import ControlNode
+from tensorflow_hs.graph.state import EMPTY, GraphState
+from tensorflow_hs.monad.action import describe
+from tensorflow_hs.monad.interpreter import Interpreter
+from tensorflow_hs.ops.resources import Resources
+from tensorflow_hs.origin import Origin
+from tensorflow_hs.session.requests import Request, Requests
+
+Feeds = Mapping[Any, Any]
+
+
+class SessionOptions(TypedDict, total=False):
+    """The keywords of `run_session`, `try_session` and `open_session`."""
+
+    engine: Literal["auto", "reference", "tensorflow"] | str
+    seed: int | None
+    """Makes the random ops give the same numbers each time."""
+    tracer: Tracer | None
+    """Is called after each node has run."""
+    target: str | None
+    """The address of a TensorFlow server, for engine="tensorflow"."""
+
+
+class Runtime:
+    """An open session. `lock` guards `state` and `requests`; no one holds it while an engine runs the fetches."""
+
+    def __init__(
+        self, engine: str = "auto", seed: int | None = None, tracer: Tracer | None = None, target: str | None = None
+    ) -> None:
+        if seed is not None and not hasattr(seed, "__index__"):
+            raise RunError(f"A seed is an integer, but got {describe(seed)}.")
+        if target and engine != "tensorflow":
+            raise RunError(f'`target` names a TensorFlow server, so it needs engine="tensorflow", not {engine!r}.')
+        self.resources = Resources(None if seed is None else operator.index(seed))
+        self.engine = _engine(engine, self.resources, tracer, target)
+        self.requests = Requests(self.engine)
+        self.state = EMPTY
+        self.lock = threading.Lock()
+        self.inside: set[int] = set()
+        """The threads that are in one of this session's actions."""
+        self.closed = False
+        self.producers: list[threading.Thread] = []
+        self.failures: list[Exception] = []
+        """What went wrong in producers, and no one has been told of."""
+
+    def check_usable(self) -> None:
+        if self.failures:
+            raise self.failures.pop(0)
+        if self.closed:
+            raise RunError("The session is closed. Use it inside its `with` block, or open another.")
+
+    def close(self) -> None:
+        self.closed = True
+        self.engine.close()
+        for producer in self.producers:
+            producer.join()
+        self.requests.clear()
+        self.state = EMPTY
+
+
+def _engine(name: str, resources: Resources, tracer: Tracer | None, target: str | None) -> Engine:
+    if name == "auto":
+        return AutoEngine(resources, tracer)
+    if name == "reference":
+        return ReferenceEngine(resources, tracer)
+    if name == "tensorflow":
+        made: Engine = importlib.import_module("tensorflow_hs.engines.tensorflow").TensorFlowEngine(
+            resources, tracer, target
+        )
+        return made
+    raise RunError(f'There is no engine {name!r}: choose "auto", "reference" or "tensorflow".')
+
+
+class Turn(Interpreter[GraphState]):
+    """One thread's turn at a session, in a `with` block. What it builds is its own until a run commits it.
+
+    Its scope, device and control inputs are always its own: the committed state has none.
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.commits = 0
+
+    def __enter__(self) -> Turn:
+        runtime, thread = self.runtime, threading.get_ident()
+        if thread in runtime.inside:
+            raise RunError(
+                "The session is called from inside one of its own actions. "
+                "Write `yield from action` there for `s.perform(action)`, and `yield from run(x)` for `s.run(x)`."
+            )
+        runtime.check_usable()
+        runtime.lock.acquire()
+        runtime.inside.add(thread)
+        self.state = runtime.state
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        runtime = self.runtime
+        if kind is None and self.state is not runtime.state:
+            self.commit()
+        runtime.inside.discard(threading.get_ident())
+        runtime.lock.release()
+
+    def commit(self) -> None:
+        state = self.state
+        plain = not (state.current_scope or state.default_device or state.default_control_inputs)
+        self.runtime.state = state if plain else state.in_context_of(EMPTY)
+        self.commits += 1
+
+    def mark(self) -> tuple[GraphState, int]:
+        return self.state, self.commits
+
+    def rollback(self, mark: tuple[GraphState, int]) -> None:
+        """Goes back to the mark, or to the last run if that came later: what has run cannot be taken back."""
+        state, commits = mark
+        self.state = state if commits == self.commits else self.runtime.state.in_context_of(state)
+
+    def restore(self, mark: tuple[GraphState, int], undo: Callable[[GraphState], GraphState]) -> None:
+        self.state = undo(self.state)
+        if mark[1] != self.commits:
+            self.runtime.state = undo(self.runtime.state).in_context_of(EMPTY)
+
+    def extend(self) -> None:
+        """Commits the graph, and runs the pending initializers. One that fails is dropped; the rest stay pending."""
+        self.runtime.check_usable()
+        state = self.state
+        if not (state.node_buffer or state.initialization_nodes):
+            return self.commit()
+        pending, graph, started = list(state.initialization_nodes), state.rendered_node_defs, 0
+        try:
+            for started, name in enumerate(pending, 1):  # noqa: B007
+                if name not in graph:
+                    raise RunError(f"The initializer {name!r} is not a node of this graph.")
+                self.runtime.engine.prepare(plan_for(graph, {}, [], [name]), graph)([])
+        except KeyboardInterrupt:
+            started -= 1  # it did not fail, so it is still to run
+            raise
+        finally:
+            self.state = replace(state, node_buffer=Chain(), initialization_nodes=Chain(pending[max(started, 0) :]))
+            self.commit()
+
+    def request(self, fetches: list[Any], feeds: Feeds, origin: Origin | None) -> Request:
+        if type(feeds) is not dict and not isinstance(feeds, Mapping):
+            raise RunError(f"Feeds are a dict from tensors to data, but got {describe(feeds)}.")
+        request = self.runtime.requests.get(self.state, fetches, tuple(feeds), origin)
+        if request.extended is not None:
+            self.state, request.extended = request.extended, None
+        return request
+
+    def run_fetches(self, fetches: Any, feeds: Feeds | None, origin: Origin | None) -> Any:
+        alone = type(fetches) is ControlNode or isinstance(fetches, Tensor)
+        feeds = {} if feeds is None else feeds
+        request = self.request([fetches] if alone else leaves(fetches), feeds, origin)
+        arrays = request.arrays(feeds)
+        self.extend()
+        results = self.unlocked(request, arrays)
+        return results[0] if alone else rebuild(fetches, iter(results))
+
+    def unlocked(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        """Lets other threads have their turns meanwhile. All must be committed, since they may add to the graph."""
+        runtime = self.runtime
+        committed = runtime.state
+        runtime.lock.release()
+        try:
+            return function(argument)
+        finally:
+            runtime.lock.acquire()
+            if runtime.state is not committed:
+                self.state = runtime.state.in_context_of(self.state)

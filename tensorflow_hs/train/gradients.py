@@ -1,0 +1,172 @@
+"""Reverse-mode differentiation. A gradient is more nodes in the same graph, so it can be differentiated again.
+
+Haskell: `TensorFlow.Gradient`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tensorflow_hs.build.application import Application
+from tensorflow_hs.build.constants import snapshot, to_tensor
+from tensorflow_hs.build.draft import Draft
+from tensorflow_hs.build.monad import Build, edit
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, Value, Variable, not_a_tensor, output_of, rendered
+from tensorflow_hs.errors import BuildError, DTypeError, Error, ShapeError
+from tensorflow_hs.graph.dtypes import INEXACT
+from tensorflow_hs.graph.order import ancestors, last_writes
+from tensorflow_hs.graph.records import NodeDef, Output, spell
+from tensorflow_hs.graph.shapes import compatible
+from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.ops.broadcasting import unbroadcast
+from tensorflow_hs.ops.fills import filled_like
+from tensorflow_hs.ops.sources import Identity
+from tensorflow_hs.ops.variables import read_value
+from tensorflow_hs.origin import Origin, boundary
+
+
+def gradients(y: TensorLike, xs: Iterable[Tensor | Variable]) -> Build[list[Value]]:
+    """The gradient of the sum of `y`, for each of `xs`: rendered tensors, or variables, whose reads all count.
+
+    One that `y` does not depend on gets zeros. Nothing flows back through an integer or a bool.
+
+    >>> import tensorflow_hs as hs
+    >>> slope = hs.render(3.0).bind(lambda x: hs.gradients(x * x, [x]))
+    >>> hs.run_session(hs.Session.build(slope).bind(hs.run))
+    [np.float32(6.0)]
+    """
+    target, kept = snapshot(y), snapshot(xs)
+    return edit(lambda draft: _Backward(draft, to_tensor(target), listed(kept)).run())
+
+
+def listed(xs: Iterable[Any]) -> list[Any]:
+    if isinstance(xs, Tensor | Variable) or not isinstance(xs, Iterable):
+        raise not_a_tensor(xs, "a list of tensors or variables")
+    return list(xs)
+
+
+def differentiable(x: TensorType) -> bool:
+    x = x.content if isinstance(x.content, TensorType) else x
+    return x.dtype is None or x.dtype.kind in INEXACT or x.dtype.kind == "V"
+
+
+class _Backward:
+    """One walk from `y` back to the `xs`, which adds each node's gradient once all its users have added theirs."""
+
+    def __init__(self, draft: Draft, y: Tensor, xs: Sequence[Tensor | Variable]) -> None:
+        self.draft = draft
+        self.xs = [self._checked(x) for x in xs]
+        self.y = draft.render(y)
+        if not differentiable(self.y.type) or self.y.type.content is not None:
+            raise DTypeError(f"Only a float or complex tensor can be differentiated, but y is {y.type}. Use `cast`.")
+        self.totals: dict[str, Tensor] = {}
+        self.writes: dict[str, NodeDef] | None = None
+
+    def _checked(self, x: Tensor | Variable) -> Value:
+        if isinstance(x, Expr):
+            raise not_a_tensor(x, "a rendered tensor or a variable to differentiate by")
+        node, index = rendered(x)
+        if not differentiable(x.type):
+            raise DTypeError(f"There is no gradient for {node.name!r}, which is {x.type}. Make it a float.")
+        return self.draft.render(output_of(node, index))
+
+    @boundary
+    def run(self) -> list[Value]:
+        draft, root = self.draft, spell(self.y.source.name, self.y.index)
+        wanted = [spell(x.source.name, x.index) for x in self.xs]
+        moving = set(wanted)  # the tensors that move when an x does
+        path = []
+        for node in ancestors(draft.nodes.__getitem__, [root], controls=False):
+            if not moving.isdisjoint(node.operands):
+                path.append(node)
+                moving.update([spell(node.name, i) for i, x in enumerate(node.types) if differentiable(x)])
+                if not node.types:  # an undefined op from a file, of whose outputs any may be in use
+                    moving.update(self._outputs_in_use(node, root))
+
+        called, scope, device = draft.origin, [*draft.state.current_scope, "gradients"], draft.state.default_device
+        draft.move_to(scope, device)
+        if root in moving:
+            self._blame(self.y.source)
+            self.totals[root] = draft.render(filled_like(self.y, 1))
+        placed = device
+        for node in reversed(path):
+            if (node.device or device) != placed:
+                draft.move_to(scope, placed := node.device or device)
+            self._blame(node)
+            self._pull_back(node, moving)
+        draft.origin = called
+        return [
+            draft.render(self.totals[name] if name in self.totals else _zeros(x)) for name, x in zip(wanted, self.xs)
+        ]
+
+    def _outputs_in_use(self, node: NodeDef, root: str) -> list[str]:
+        nodes = ancestors(self.draft.nodes.__getitem__, [root], controls=False)
+        used = [root, *(operand for each in nodes for operand in each.operands)]
+        return [spelling for spelling in used if Output.parse(spelling).name == node.name]
+
+    def _blame(self, node: NodeDef) -> None:
+        origin = node.origin or self.draft.origin
+        self.draft.origin = origin and Origin(origin.code, origin.offset, node.name)
+
+    def _pull_back(self, node: NodeDef, moving: set[str]) -> None:
+        """Turns the gradients of a node's outputs into terms of its inputs' gradients."""
+        op, totals, render = node.definition, self.totals, self.draft.render
+        if op.outputs is None:
+            dy: Any = totals.get(node.name)
+            if dy is None:
+                return
+            y: Any = Value(node, 0, node.types[0])
+        else:
+            y = [Value(node, index, x) for index, x in enumerate(node.types)]
+            found = [totals.get(spell(node.name, x.index)) for x in y]
+            if all(each is None for each in found) and (
+                y or not any(Output.parse(s).name == node.name for s in totals)
+            ):
+                return
+            dy = [_zeros(x) if each is None else each for x, each in zip(y, found)]
+        inputs = [self._as_read_by(node, operand) for operand in node.operands]
+        try:
+            terms = op.gradient(dy, y, *inputs)
+            if not isinstance(terms, list | tuple) or len(terms) != len(inputs):
+                raise BuildError(f"must give a list of {len(inputs)} from `gradient`: a tensor or None for each input.")
+            for at, operand in enumerate(node.operands):
+                term = terms[at]
+                if term is not None and operand in moving:
+                    term = to_tensor(term, inputs[at].dtype)
+                    if op.broadcasts and len(inputs) > 1:
+                        term = unbroadcast(term, inputs[at], inputs[:at] + inputs[at + 1 :])
+                    _check_fits(term.type, inputs[at].type, at)
+                    totals[operand] = render(totals[operand] + term if operand in totals else term)
+        except Error as error:
+            error.origin = error.origin or node.origin
+            subject = f"{node.op} {node.name!r}"
+            raise error.about(f"In the gradient of {subject}:" if error.message[0].isupper() else subject) from None
+
+    def _as_read_by(self, node: NodeDef, operand: str) -> Tensor:
+        """An input, with the value that `node` saw: a reference variable must be read after the same writes."""
+        parent, index = self.draft.nodes.get(operand), 0
+        if parent is None:
+            output = Output.parse(operand)
+            parent, index = self.draft.nodes[output.name], output.index
+        tensor = Value(parent, index, parent.output_type(index))
+        if not parent.definition.gives_ref:
+            return tensor
+        if self.writes is None:
+            self.writes = last_writes(ancestors(self.draft.nodes.__getitem__, [self.y.source.name]))
+        if node.name not in self.writes:
+            return tensor
+        return Expr(Application(Identity(), [tensor], controls=(self.writes[node.name].name,)), 0, tensor.type)
+
+
+def _zeros(x: Value) -> Tensor:
+    return filled_like(read_value(Variable(x)) if isinstance(x.type.content, TensorType) else x, 0)
+
+
+def _check_fits(term: TensorType, x: TensorType, at: int) -> None:
+    x = x.content if isinstance(x.content, TensorType) else x
+    if term is x or term.dtype is None or x.dtype is None or x.dtype.kind == "V":
+        return
+    if term.dtype != x.dtype or not compatible(term.shape, x.shape):
+        kind = ShapeError if term.dtype == x.dtype else DTypeError
+        raise kind(f"gave {term} as the gradient of input {at}, which is {x}.")

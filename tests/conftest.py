@@ -1,0 +1,28 @@
+"""The fixtures that tests share: `s`, a session on every engine of ENGINES in turn, and `tf`, the oracle."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+import tensorflow_hs as hs
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+ENGINES = os.environ.get("ENGINES", "reference,auto").split(",")
+
+
+@pytest.fixture(params=ENGINES)
+def s(request):
+    if request.param == "tensorflow" and request.node.get_closest_marker("numpy_engines"):
+        pytest.skip("TensorFlow does not promise this")
+    session = hs.open_session(engine=request.param)
+    yield session
+    session.close()
+
+
+@pytest.fixture(scope="session")
+def tf():
+    return pytest.importorskip("tensorflow")
