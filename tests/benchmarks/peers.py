@@ -18,6 +18,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -61,7 +62,7 @@ def dense(batch, *widths):
             h = (w.relu(h) if at else h) @ weights[at] + weights[at + 1]
         return w.cross_entropy(h, labels)
 
-    weights = [each for a, b in zip(widths, widths[1:]) for each in (weight(a, b), np.zeros(b, np.float32))]
+    weights = [each for a, b in pairwise(widths) for each in (weight(a, b), np.zeros(b, np.float32))]
     return Model(loss, weights, [noise(batch, widths[0]), classes(batch)], "adam")
 
 

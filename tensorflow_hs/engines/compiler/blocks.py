@@ -8,11 +8,11 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from tensorflow_hs.graph.dtypes import Array
 
 from tensorflow_hs.engines.compiler.fuse import fuse
 from tensorflow_hs.engines.compiler.nest import Nest
 from tensorflow_hs.engines.compiler.program import Loop, Program
+from tensorflow_hs.graph.dtypes import Array
 
 BLOCK = 1 << 15  # elements
 

@@ -10,11 +10,11 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tensorflow_hs.graph.dtypes import Array, DType
 
 from tensorflow_hs.engines.compiler.program import Concat, Map, MatMul, Reduce, Routine, Step
 from tensorflow_hs.engines.compiler.symbolic import Symbol
 from tensorflow_hs.engines.compiler.views import SMALL, Buffer, Sizes, View
+from tensorflow_hs.graph.dtypes import Array, DType
 
 if TYPE_CHECKING:
     from tensorflow_hs.engines.compiler.native.code import Kernel

@@ -13,7 +13,6 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tensorflow_hs.graph.dtypes import Array
 
 from tensorflow_hs.engines.compiler.blocks import blockwise
 from tensorflow_hs.engines.compiler.program import (
@@ -31,6 +30,7 @@ from tensorflow_hs.engines.compiler.program import (
     describe,
 )
 from tensorflow_hs.engines.compiler.views import Buffer, View
+from tensorflow_hs.graph.dtypes import Array
 
 if TYPE_CHECKING:
     from tensorflow_hs.engines.compiler.native.memory import Linked
@@ -44,12 +44,12 @@ class Code:
 
 
 def _holders(cell: Any) -> int:
-    return sys.getrefcount(cell.value)
+    return sys.getrefcount(cell.array)
 
 
 def _holders_when_unshared() -> int:
-    cell = SimpleNamespace(value=np.empty(1))
-    _local = cell.value
+    cell = SimpleNamespace(array=np.empty(1))
+    _local = cell.array
     return _holders(cell)
 
 
@@ -61,16 +61,18 @@ def recycled(cell: Any, old: Array) -> Array:
 
     Whoever could see the old value holds the array or a view of it, and a view holds its base.
     """
-    same, owned, shape, dtype = cell.value is old, old.base is None, old.shape, old.dtype
+    same, owned, shape, dtype = cell.array is old, old.base is None, old.shape, old.dtype
     del old
-    return cell.value if same and owned and _holders(cell) == _UNSHARED else np.empty(shape, dtype)  # type: ignore[no-any-return]
+    return cell.array if same and owned and _holders(cell) == _UNSHARED else np.empty(shape, dtype)
 
 
 def emit(program: Program, link: Callable[[Native], Linked] | None = None) -> Code:
     writer = _Writer(program, link)
     text = "\n    ".join(writer.lines) + "\n"
     exec(compile(text, "<hot plan>", "exec"), writer.scope)
-    return Code(writer.scope.pop("run"), text)
+    run = writer.scope.pop("run")
+    computes = any(not isinstance(step, Native | Read | Write) for step in program.steps)
+    return Code(np.errstate(all="ignore")(run) if computes else run, text)  # overflow and NaN pass silently
 
 
 class _Writer:
@@ -115,7 +117,7 @@ class _Writer:
         buffer, width = view.buffer, view.dtype.itemsize
         if buffer.constant is not None:
             array = buffer.constant if buffer.opaque else view.of(buffer.constant)
-            if isinstance(array, np.ndarray):
+            if isinstance(array, np.ndarray) and array.flags.writeable:
                 array = array.view()
                 array.flags.writeable = False
             return self.bind("constant", array)
@@ -140,9 +142,10 @@ class _Writer:
         if isinstance(step, Native):
             self.native(step)
         elif isinstance(step, Write):
-            self.lines.append(f"{self.bind('variable', step.cell)}.write({self.view(step.inputs[0])})")
+            new = self.view(step.inputs[0])
+            self.lines.append(f"{new}.setflags(False); {self.bind('variable', step.cell)}.array = {new}")
         elif isinstance(step, Read):
-            self.lines.append(f"{targets[:-2]} = asarray({self.bind('variable', step.cell)}.read(), order='C')")
+            self.lines.append(f"{targets[:-2]} = asarray({self.bind('variable', step.cell)}.array, order='C')")
         elif isinstance(step, Call):
             call = f"{self.bind('kernel', step.function)}({', '.join(map(self.view, step.inputs))})"
             self.lines.append(f"{targets and targets + '= '}{call}  # {step.label!a}")

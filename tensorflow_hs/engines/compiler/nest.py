@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from tensorflow_hs.graph.dtypes import DType
 
 from tensorflow_hs.engines.compiler.program import Loop, Map, Reduce
 from tensorflow_hs.engines.compiler.views import Sizes, merged, packed
+from tensorflow_hs.graph.dtypes import DType
 
 
 class Operation(NamedTuple):

@@ -2,11 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from tensorflow_hs.engines.compiler.blocks import in_blocks
 from tensorflow_hs.engines.compiler.emit import Code, emit
 from tensorflow_hs.engines.compiler.fuse import fuse
 from tensorflow_hs.engines.compiler.program import Program
 from tensorflow_hs.engines.compiler.prune import prune
+from tensorflow_hs.engines.compiler.specialise import Lowering, specialise
+from tensorflow_hs.engines.plan import Plan
+from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.ops.resources import Resources
+
+
+def compile_plan(
+    plan: Plan, feeds: Sequence[Array], resources: Resources, *, native: bool, to_show: bool = False
+) -> Code:
+    """Code for feeds of these dtypes and shapes. The caller holds the lock of the resources."""
+    with np.errstate(all="ignore"):
+        program = specialise(plan, feeds, resources, _lowering() if native else None, to_show=to_show)
+        return to_machine_code(program) if native else to_numpy(program)
 
 
 def to_numpy(program: Program) -> Code:
@@ -17,3 +34,7 @@ def to_machine_code(program: Program) -> Code:
     from tensorflow_hs.engines.compiler.native import gather, lower, memory  # noqa: PLC0415  (the `fast` extra)
 
     return emit(gather.gather(lower.lower(fuse(prune(program), lower.is_supported))), memory.link)
+
+
+def _lowering() -> Lowering:
+    return lambda *_: None

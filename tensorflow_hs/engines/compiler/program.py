@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorflow_hs.engines.compiler.views import Buffer, Sizes, View
+from tensorflow_hs.ops.resources import Cell
 
 if TYPE_CHECKING:
     from tensorflow_hs.engines.compiler.native.code import Kernel
@@ -58,14 +59,14 @@ class Call(Step):
 
 @dataclass(frozen=True, eq=False)
 class Read(Step):
-    cell: Any
+    cell: Cell
 
 
 @dataclass(frozen=True, eq=False)
 class Write(Step):
     """Gives a variable a whole buffer that was made for it."""
 
-    cell: Any
+    cell: Cell
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from tensorflow_hs.graph.dtypes import Array, DType
 
 from tensorflow_hs.engines.compiler.views import View
+from tensorflow_hs.graph.dtypes import Array, DType
 
 if TYPE_CHECKING:
     from tensorflow_hs.engines.compiler.builder import Builder

@@ -12,6 +12,7 @@ from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+
 from tensorflow_hs.graph.dtypes import Array, DType
 
 Sizes: TypeAlias = tuple[int, ...]
@@ -31,7 +32,8 @@ class Buffer:
 
     dtype: DType
     shape: Sizes
-    constant: Array | None = None
+    constant: Any = None
+    """The array, or the handle, if it is known in advance."""
     opaque: bool = False
     """Whether it holds no numbers, or has a shape that only the run tells. Only kernel calls take such a value."""
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from tensorflow_hs.graph.dtypes import Array
 
 from tensorflow_hs.engines.compiler.native.threads import LINE, Batch, Launch
 from tensorflow_hs.engines.compiler.program import Native
 from tensorflow_hs.engines.compiler.views import SMALL, Buffer
+from tensorflow_hs.graph.dtypes import Array
 
 
 @dataclass(frozen=True)
