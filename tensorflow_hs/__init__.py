@@ -69,10 +69,14 @@ from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.lenses import Lens, rendered_node_defs, summaries
 from tensorflow_hs.monad.lazy import Lazy
 from tensorflow_hs.ops.base import Elementwise
+from tensorflow_hs.ops.custom import *
+from tensorflow_hs.ops.queues import *
 from tensorflow_hs.ops.sources import *
 from tensorflow_hs.ops.variables import *
+from tensorflow_hs.session.checkpoints import restore, save
 from tensorflow_hs.session.monad import Session, SessionDo, extend, run, run_
 from tensorflow_hs.session.opening import OpenSession, open_session, run_session, try_session
+from tensorflow_hs.session.producers import async_prod_nodes
 from tensorflow_hs.train.gradients import gradients
 from tensorflow_hs.train.minimize import Minimizer, minimize_with
 

@@ -54,6 +54,12 @@ class FormatError(Error):
     """A file is damaged, of the wrong kind, or past a limit."""
 
 
+class FileError(RunError, OSError):
+    """The system cannot read or write a file."""
+
+    __str__ = Error.__str__
+
+
 class MissingExtraError(Error, ImportError):
     """A feature needs a package that is not installed."""
 

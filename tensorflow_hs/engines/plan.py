@@ -75,6 +75,9 @@ class Engine(Protocol):
 
     def prepare(self, plan: Plan, graph: NodeTable) -> Executable: ...
 
+    def abandon(self, queues: Sequence[NodeDef], failure: Exception) -> None:
+        """The producer for these queues has failed, so whoever waits for an item of theirs must stop."""
+
     def close(self) -> None:
         """Ends the runs that wait, and frees what the engine holds."""
 

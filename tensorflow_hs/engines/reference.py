@@ -15,6 +15,7 @@ from tensorflow_hs.engines.plan import Executable, Plan, Tracer, require_definit
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.records import NodeDef, spell
 from tensorflow_hs.graph.state import NodeTable
+from tensorflow_hs.ops.queues import FIFOQueueV2
 from tensorflow_hs.ops.resources import Resources
 
 
@@ -55,6 +56,13 @@ class ReferenceEngine:
     def prepare(self, plan: Plan, graph: NodeTable) -> Executable:
         require_definitions(plan)
         return Folded(plan, self.resources, self.tracer)
+
+    def abandon(self, queues: Sequence[NodeDef], failure: Exception) -> None:
+        with self.resources.lock:
+            for node in queues:
+                if isinstance(node.definition, FIFOQueueV2):
+                    node.definition.perform(self.resources, node).failure = failure
+            self.resources.lock.notify_all()
 
     def close(self) -> None:
         self.resources.close()

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, cast
 
-from tensorflow_hs.errors import BuildError
+from tensorflow_hs.errors import BuildError, MissingExtraError
 from tensorflow_hs.graph.attrs import Attrs
 from tensorflow_hs.graph.op import Op, Undefined
 from tensorflow_hs.graph.types import UNKNOWN, TensorType
@@ -147,6 +147,17 @@ class GraphDef:
 
     def __repr__(self) -> str:
         return f"<GraphDef of {len(self.node)} nodes>"
+
+    def _repr_svg_(self) -> str | None:
+        return picture(self)
+
+
+def picture(graph: object) -> str | None:
+    """What a notebook shows. Without the `viz` extra there is none, and it shows the `repr`."""
+    try:
+        return cast(str, importlib.import_module("tensorflow_hs.viz").draw(graph).to_svg())
+    except MissingExtraError:
+        return None
 
 
 def _codec() -> Any:

@@ -12,7 +12,7 @@ from typing import final
 from immutables import Map
 
 from tensorflow_hs.graph.chain import Chain
-from tensorflow_hs.graph.records import NodeDef, Output, Unique
+from tensorflow_hs.graph.records import NodeDef, Output, Unique, picture
 
 
 @final
@@ -91,6 +91,9 @@ class GraphState:
             f"<GraphState of {len(self.rendered_node_defs)} nodes, {len(self.node_buffer)} buffered, "
             f"{len(self.initialization_nodes)} initializers pending{scope}>"
         )
+
+    def _repr_svg_(self) -> str | None:
+        return picture(self)
 
 
 EMPTY = GraphState()

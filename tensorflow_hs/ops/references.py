@@ -19,8 +19,8 @@ from tensorflow_hs.build.state import add_initializer
 from tensorflow_hs.build.tensor import Ref, Tensor, TensorLike, not_a_tensor, tensor_node_name
 from tensorflow_hs.build.tensor import Variable as ResourceVariable
 from tensorflow_hs.errors import BuildError, RunError
-from tensorflow_hs.graph.dtypes import Array, DTypeLike, as_dtype
-from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.dtypes import BOOL, Array, DTypeLike, as_dtype
+from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.shapes import ShapeLike, as_shape
 from tensorflow_hs.graph.types import TensorType
@@ -62,6 +62,18 @@ def zero_initialized_variable(
 ) -> BuildDo[Ref]:
     """A reference variable that starts as zeros."""
     return (yield from initialized_variable(zeros(whole(shape), dtype), **options))
+
+
+class IsVariableInitialized(Op):
+    effect = Effect.READ
+    takes_ref = True
+    type_attrs: ClassVar[Mapping[str, int]] = {"dtype": 0}
+
+    def infer(self, variable: TensorType) -> TensorType:
+        return TensorType(BOOL, ())
+
+    def kernel(self, cell: RefCell | Array) -> Array:
+        return np.array(not isinstance(cell, RefCell) or cell.array is not None)
 
 
 class RefWrite(Assignment, abstract=True):

@@ -19,7 +19,7 @@ from tensorflow_hs.build.monad import Build, BuildDo, action
 from tensorflow_hs.build.state import add_initializer, render
 from tensorflow_hs.build.tensor import Expr, Ref, Tensor, TensorLike, Value, Variable, not_a_tensor, tensor_node_name
 from tensorflow_hs.errors import BuildError, DTypeError, Error, RunError, ShapeError
-from tensorflow_hs.graph.dtypes import RESOURCE, Array, DType, DTypeLike, as_array, as_dtype
+from tensorflow_hs.graph.dtypes import BOOL, RESOURCE, Array, DType, DTypeLike, as_array, as_dtype
 from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.records import ControlNode, NodeDef
 from tensorflow_hs.graph.shapes import ShapeLike, as_shape, is_static, show
@@ -166,6 +166,18 @@ def read_value(variable: Variable, **options: Unpack[OpOptions]) -> Expr:
     """The variable's value. It is read before any write of the same run, unless control dependencies say otherwise."""
     found = as_variable(variable)
     return apply(ReadVariableOp(found.dtype), found.handle, **options)
+
+
+class VarIsInitializedOp(Op):
+    effect = Effect.READ
+    type_attrs: ClassVar[Mapping[str, int]] = {}
+
+    def infer(self, handle: TensorType) -> TensorType:
+        content_of(handle, BOOL)
+        return TensorType(BOOL, ())
+
+    def kernel(self, cell: Cell) -> Array:
+        return np.array(cell.array is not None)
 
 
 class AssignVariableOp(Assignment):

@@ -45,7 +45,7 @@ class Request:
         self.extended = draft.finish() if engine.keeps_fetches else None
         graph = (self.extended or draft.finish()).rendered_node_defs
         targets = [name[1:] for name in wanted if name.startswith("^")]
-        plan = plan_for(graph, feeds, [name for name in wanted if not name.startswith("^")], targets)
+        self.plan = plan = plan_for(graph, feeds, [name for name in wanted if not name.startswith("^")], targets)
         self.executable = engine.prepare(plan, graph)
 
         scratch = [] if engine.keeps_fetches else draft.added

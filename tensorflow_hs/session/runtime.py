@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, TypedDict
 
+from tensorflow_hs.build.monad import Build, run_build
 from tensorflow_hs.build.nests import leaves, rebuild
 from tensorflow_hs.build.tensor import Tensor
 from tensorflow_hs.engines.auto import AutoEngine
@@ -177,6 +178,15 @@ class Turn(Interpreter[GraphState]):
         results = self.unlocked(request, arrays)
         return results[0] if alone else rebuild(fetches, iter(results))
 
+    def run_aside(self, action: Build[tuple[list[Any], Feeds]], origin: Origin | None) -> list[Any]:
+        """Runs the fetches and feeds that an action gives, outside any scope, and keeps none of its nodes if it can."""
+        (fetches, feeds), state = run_build(action, self.state.in_context_of(EMPTY))
+        request = Request(self.runtime.engine, state, fetches, tuple(feeds), origin)
+        if request.extended is not None:
+            self.state = request.extended.in_context_of(self.state)
+            self.commit()
+        return request(request.arrays(feeds))
+
     def unlocked(self, function: Callable[[Any], Any], argument: Any) -> Any:
         """Lets other threads have their turns meanwhile. All must be committed, since they may add to the graph."""
         runtime = self.runtime
@@ -184,6 +194,11 @@ class Turn(Interpreter[GraphState]):
         runtime.lock.release()
         try:
             return function(argument)
+        except RunError:
+            if runtime.failures:  # that is why this run's queue is empty
+                failure = runtime.failures.pop(0)
+                raise failure from failure.__cause__
+            raise
         finally:
             runtime.lock.acquire()
             if runtime.state is not committed:

@@ -21,7 +21,7 @@ from tensorflow_hs.graph.shapes import compatible
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.broadcasting import unbroadcast
 from tensorflow_hs.ops.fills import filled_like
-from tensorflow_hs.ops.sources import Identity
+from tensorflow_hs.ops.sources import Identity, StopGradient
 from tensorflow_hs.ops.variables import read_value
 from tensorflow_hs.origin import Origin, boundary
 
@@ -78,7 +78,7 @@ class _Backward:
         moving = set(wanted)  # the tensors that move when an x does
         path = []
         for node in ancestors(draft.nodes.__getitem__, [root], controls=False):
-            if not moving.isdisjoint(node.operands):
+            if not moving.isdisjoint(node.operands) and type(node.definition) is not StopGradient:
                 path.append(node)
                 moving.update([spell(node.name, i) for i, x in enumerate(node.types) if differentiable(x)])
                 if not node.types:  # an undefined op from a file, of whose outputs any may be in use

@@ -1,0 +1,103 @@
+"""A checkpoint on disk: a safetensors file, with what else a restore needs in its metadata. See docs/checkpoints.md."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorflow_hs.errors import FormatError, extra
+from tensorflow_hs.graph.dtypes import STRING, Array
+
+with extra("checkpoints"):
+    import safetensors
+    import safetensors.numpy
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    arrays: Mapping[str, Array]
+    random: Any = None
+    """Where the session's streams of random numbers had got to."""
+
+
+def write(checkpoint: Checkpoint, path: Path) -> None:
+    """Writes beside the file and renames, so that the file is always either the old one or the new one, whole."""
+    stored = {key: _encoded(array) for key, array in checkpoint.arrays.items()}
+    encodings = {
+        key: {"dtype": "string" if array.dtype == STRING else array.dtype.name, "shape": array.shape}
+        for key, array in checkpoint.arrays.items()
+        if stored[key].dtype != array.dtype
+    }
+    metadata = {"encodings": json.dumps(encodings), "random": json.dumps(checkpoint.random)}
+    metadata |= {"format_version": str(VERSION), "crc32": _checksum(stored, metadata)}
+    data = safetensors.numpy.save(stored, metadata)
+    path = path.resolve()
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if path.exists():
+                temporary.chmod(path.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def read(path: Path) -> Checkpoint:
+    """Also reads a safetensors file that another program wrote, which has none of our metadata."""
+    path.open("rb").close()  # so that a missing file or a folder is reported in the system's words
+    try:
+        with safetensors.safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call,unused-ignore]
+            metadata = file.metadata() or {}
+            stored = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        if not {"crc32", "encodings"} & metadata.keys():
+            return Checkpoint(stored)
+        if int(metadata["format_version"]) != VERSION:
+            raise FormatError(
+                f"{path} has format version {metadata['format_version']}, and this release reads version {VERSION}. "
+                "Upgrade tensorflow_hs."
+            )
+        if metadata["crc32"] != _checksum(stored, metadata):
+            raise FormatError(f"{path} is damaged: its contents do not match their checksum.")
+        decoded = {key: _decoded(stored[key], **how) for key, how in json.loads(metadata["encodings"]).items()}
+        return Checkpoint(stored | decoded, json.loads(metadata["random"]))
+    except (safetensors.SafetensorError, ValueError, TypeError, KeyError, AttributeError) as error:
+        raise FormatError(f"{path} is damaged, or is no safetensors file that numpy can read: {error}") from error
+
+
+def _checksum(stored: Mapping[str, Array], metadata: Mapping[str, str]) -> str:
+    crc = zlib.crc32((metadata["encodings"] + metadata["random"]).encode())
+    for key, array in sorted(stored.items()):
+        crc = zlib.crc32(json.dumps([key, array.dtype.name, array.shape]).encode(), crc)
+        crc = zlib.crc32(array.reshape(-1).view(np.uint8).data, crc)
+    return f"{crc:08x}"
+
+
+def _encoded(array: Array) -> Array:
+    """safetensors has neither strings nor complex128."""
+    if array.dtype == STRING:
+        lengths = np.array([len(item) for item in array.flat], "<u8")
+        return np.frombuffer(lengths.tobytes() + b"".join(array.flat), np.uint8)
+    if array.dtype == np.complex128:
+        return np.stack([array.real, array.imag], axis=-1)
+    return np.asarray(array, order="C")
+
+
+def _decoded(stored: Array, dtype: str, shape: list[int]) -> Array:
+    if dtype != "string":
+        return stored.reshape(-1).view(dtype).reshape(shape)
+    data, count = stored.tobytes(), int(np.prod(shape))
+    ends = (8 * count + np.cumsum(np.frombuffer(data, "<u8", count))).tolist()
+    return np.array([data[start:end] for start, end in zip([8 * count, *ends], ends)], object).reshape(shape)
