@@ -21,6 +21,8 @@ class Case:
     """How many derivatives to hold against finite differences, by the float and complex arrays."""
     tolerance: float | None = None
     """Relative and absolute, where the dtype's usual one is too tight; the row says why."""
+    needs: str | None = None
+    """Either "rank" or "sizes", if the function has to refuse inputs of which that is not known."""
 
 
 def draw(*shape, low=-2.0, high=2.0, dtype=np.float32, seed=0):

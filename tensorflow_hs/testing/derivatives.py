@@ -1,0 +1,143 @@
+"""Holds gradients against finite differences.
+
+A gradient is checked along one random direction for each input, which costs two runs whatever the size. Only when
+that fails is each element tried, to say which is wrong.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import numpy.typing as npt
+
+from tensorflow_hs.build.tensor import Value
+from tensorflow_hs.errors import DTypeError
+from tensorflow_hs.graph.dtypes import INEXACT, Array
+from tensorflow_hs.testing.closeness import type_of_array
+from tensorflow_hs.testing.trial import Derivative, Function, Knowledge, Trial, direction, failing_as
+
+# By the bits of the coarsest float in the graph: the step, and the relative error that is allowed.
+_PRECISION = {64: (1e-5, 1e-6), 32: (3e-3, 5e-3), 16: (6e-2, 5e-2)}
+MOST_ELEMENTS_TRIED = 200
+
+
+class NotSmoothError(AssertionError):
+    """Finite differences say nothing at this point: the function has a kink, a jump or a pole there."""
+
+
+def check_gradients(f: Function, *arrays: npt.ArrayLike, order: int = 2) -> None:
+    """Checks the derivatives of `f` at these arrays, up to `order`, against finite differences in float64.
+
+    `f` takes a tensor for each array, and gives a tensor, a list of them, or a `Build` that gives either. Integer
+    arrays are passed as they are. If `f` mixes in float32 of its own, it is checked in float32, more loosely.
+
+    >>> import tensorflow_hs as hs
+    >>> check_gradients(lambda a, b: hs.square(a * b), [0.5, -1.5], 2.0)
+    >>> check_gradients(lambda a: a * hs.stop_gradient(a), [0.5, -1.5])  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    AssertionError: Derivative 1 by input 0 is wrong at [1], where that is -1.5: `gradients` gives ...
+    """
+    if order < 1:
+        raise ValueError(f"`order` counts derivatives, so it is 1 or more, but got {order}.")
+    with failing_as("For finite differences"):
+        trial = precise_trial(f, [np.asarray(x) for x in arrays]).differentiate(order)
+        if not trial.derivatives:
+            raise ValueError("There is no gradient to check: `f` must take and give a float or complex tensor.")
+        check_derivatives(trial)
+
+
+def precise_trial(f: Function, arrays: Sequence[Array], knowledge: Knowledge = tuple) -> Trial:
+    """A trial in float64, if the function allows that."""
+    try:
+        wide = [x.astype(np.result_type(x, np.float64)) if x.dtype.kind in INEXACT else x for x in arrays]
+        return Trial(f, wide, knowledge)
+    except DTypeError:
+        return Trial(f, arrays, knowledge)
+
+
+def check_derivatives(trial: Trial, tolerance: float | None = None) -> None:
+    generator = np.random.default_rng(1)
+    for order, derivative in enumerate(trial.derivatives, 1):
+        for x, gradient in zip(derivative.xs, trial.run(derivative.gradients)):
+            at, what = trial.feeds[x], f"Derivative {order} by {trial.labels[x]}"
+            if gradient.shape != at.shape:
+                raise AssertionError(f"{what} is {type_of_array(gradient)}, but that is {type_of_array(at)}.")
+            slopes = _Slopes(trial, derivative, x, gradient, tolerance or 0.0)
+            along = direction(generator, at.shape, at.dtype)
+            if at.size and not slopes.agree(along):
+                raise slopes.fault(what, along)
+
+
+class _Slopes:
+    """The slope of one weighted sum as one input moves: by the gradient, and by running on both sides."""
+
+    def __init__(self, trial: Trial, derivative: Derivative, x: Value, gradient: Array, tolerance: float) -> None:
+        self.trial, self.derivative, self.x, self.gradient = trial, derivative, x, gradient
+        dtypes = {each.dtype for node in trial.nodes if node.op != "Const" for each in node.types}
+        coarsest = max((np.finfo(each) for each in dtypes if each and each.kind in INEXACT), key=lambda info: info.eps)
+        self.step, self.tolerance = _PRECISION[coarsest.bits]
+        self.tolerance, self.epsilon = max(self.tolerance, tolerance), float(coarsest.eps)
+
+    def _terms(self, move: Array) -> Array:
+        trial, at = self.trial, self.trial.feeds[self.x]
+        ys = trial.run(self.derivative.ys, {self.x: np.asarray(at + move, at.dtype)}, "auto")
+        weights = [trial.feeds[weight].astype(complex) for weight in self.derivative.weights]
+        with np.errstate(all="ignore"):
+            return np.concatenate([(y * weight).real.ravel() for y, weight in zip(ys, weights)])
+
+    def _between(self, low: Array, high: Array, distance: float) -> tuple[float, float]:
+        """The slope, and how much of it may be rounding. A term that does not move adds none, even if infinite."""
+        below, above = self._terms(low), self._terms(high)
+        moved = below != above
+        with np.errstate(all="ignore"):
+            noise = 8 * self.epsilon * (1 + abs(above[np.isfinite(above)]).sum())
+            return float((above[moved] - below[moved]).sum() / distance), float(noise / distance)
+
+    def measured(self, along: Array, step: float) -> tuple[float, float]:
+        return self._between(-step * along, step * along, 2 * step)
+
+    def claimed(self, along: Array) -> tuple[float, float]:
+        """The slope, and the error that is allowed. A complex gradient is d/dx + i d/dy, as in TensorFlow."""
+        with np.errstate(all="ignore"):
+            terms = (np.conj(self.gradient.astype(complex)) * along).real[along != 0]
+            return float(terms.sum()), float(self.tolerance * abs(terms).sum())
+
+    def agree(self, along: Array) -> bool:
+        """A step can be too long for a sharp bend or too short for rounding, so a miss is tried with others."""
+        claimed, allowed = self.claimed(along)
+        size = max(1.0, float(abs(self.trial.feeds[self.x]).min()))
+        for step in (self.step, self.step / 30, self.step * 10 * size) if np.isfinite(claimed) else ():
+            measured, noise = self.measured(along, step)
+            if abs(measured - claimed) <= allowed + (noise if step >= self.step else min(noise, allowed)):
+                return True
+        return False
+
+    def is_smooth(self, along: Array) -> bool:
+        """At a kink the two sides' slopes differ, and a shorter step does not bring them closer."""
+        gaps = []
+        for step in (self.step, self.step / 4):
+            left, noise = self._between(-step * along, 0 * along, step)
+            right, _ = self._between(0 * along, step * along, step)
+            gaps.append(abs(left - right))
+        return bool(np.isfinite(gaps).all()) and gaps[1] <= gaps[0] / 2 + 2 * noise
+
+    def fault(self, what: str, along: Array) -> AssertionError:
+        at, place = self.trial.feeds[self.x], "along a random direction"
+        units = [1, 1j] if at.dtype.kind == "c" else [1]
+        misses = []
+        for index, unit in itertools.islice(itertools.product(np.ndindex(at.shape), units), MOST_ELEMENTS_TRIED):
+            single = np.zeros_like(at)
+            single[index] = unit
+            if not self.agree(single):
+                gap = abs(self.claimed(single)[0] - self.measured(single, self.step)[0])
+                part = "" if unit == 1 else " in the imaginary part"
+                misses.append((np.nan_to_num(gap, nan=np.inf), f"at {list(index)}{part}, where that is {at[index]!s}", single))
+        if misses:
+            _, place, along = max(misses, key=lambda miss: miss[0])
+        claimed, measured = self.claimed(along)[0], self.measured(along, self.step)[0]
+        facts = f"`gradients` gives {claimed:.6g} and finite differences {measured:.6g}, off by {abs(claimed - measured):.3g}"
+        if self.is_smooth(along):
+            return AssertionError(f"{what} is wrong {place}: {facts}.")
+        return NotSmoothError(f"{what} cannot be checked {place}: the function is not smooth there. {facts}.")

@@ -1,0 +1,140 @@
+"""A function of tensors, built once over placeholders with its derivatives, so that checks can run it many ways."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.monad import Build, run_build
+from tensorflow_hs.build.state import modify_state, render
+from tensorflow_hs.build.tensor import Tensor, Value
+from tensorflow_hs.errors import BuildError, Error
+from tensorflow_hs.graph.dtypes import INEXACT, Array
+from tensorflow_hs.graph.records import NodeDef
+from tensorflow_hs.graph.shapes import Shape
+from tensorflow_hs.graph.state import EMPTY
+from tensorflow_hs.monad.action import describe
+from tensorflow_hs.ops.broadcasting import reduce_sum
+from tensorflow_hs.ops.sources import placeholder
+from tensorflow_hs.session.runtime import SessionOptions
+from tensorflow_hs.testing.closeness import as_result
+from tensorflow_hs.testing.engines import session_on
+from tensorflow_hs.train.gradients import gradients
+
+Function = Callable[..., Any]
+"""Takes a tensor for each array, and gives a tensor, a list of them, or an action that gives either."""
+
+Knowledge = Callable[[tuple[int, ...]], Shape]
+"""What a placeholder is told of its array's shape."""
+
+
+class Derivative(NamedTuple):
+    """The gradient, by each of `xs`, of the real part of the sum of `ys` times `weights`.
+
+    The weights are placeholders, and the next order differentiates by them too: that checks how a gradient's own
+    gradient depends on `dy`.
+    """
+
+    xs: list[Value]
+    ys: list[Value]
+    weights: list[Value]
+    gradients: list[Value]
+
+
+class Trial:
+    """With no `knowledge`, the inputs are constants."""
+
+    def __init__(self, f: Function, arrays: Sequence[Array], knowledge: Knowledge | None = tuple) -> None:
+        self.state = EMPTY
+        self.inputs = [self._do(placeholder(knowledge(x.shape), x.dtype) if knowledge else render(x)) for x in arrays]
+        self.feeds = dict(zip(self.inputs, arrays)) if knowledge else {}
+        made = f(*self.inputs)
+        made = self._do(made) if isinstance(made, Build) else made
+        outputs = made if isinstance(made, list | tuple) else [made]
+        for y in outputs:
+            if not isinstance(y, Tensor):
+                raise TypeError(f"The function must give a tensor or a list of them, but gave {describe(y)}.")
+        self.outputs = [self._do(render(y)) for y in outputs]
+        self.derivatives: list[Derivative] = []
+        self.labels = {x: f"input {at}" for at, x in enumerate(self.inputs)}
+
+    def _do(self, action: Build[Any]) -> Any:
+        result, self.state = run_build(action, self.state)
+        return result
+
+    def differentiate(self, order: int) -> Trial:
+        """Adds the derivatives up to this order, if floats go in and come out."""
+        xs, ys = _inexact(self.inputs), _inexact(self.outputs)
+        shapes = [y.shape for y in self.run(ys)] if order and xs and ys else []
+        generator = np.random.default_rng(0)
+        for level in range(1, order + 1 if shapes else 0):
+            weights = [self._do(placeholder(y.shape, y.dtype)) for y in ys]
+            for at, (weight, shape) in enumerate(zip(weights, shapes)):
+                self.feeds[weight] = direction(generator, shape, weight.dtype)
+                self.labels[weight] = f"the incoming gradient {at} of order {level}"
+            found = self._gradients([y * weight for y, weight in zip(ys, weights)], xs)
+            self.derivatives.append(Derivative(xs, ys, weights, found))
+            shapes = [self.feeds[x].shape for x in xs]
+            xs, ys = xs + weights, found
+        return self
+
+    def _gradients(self, terms: Sequence[Tensor], xs: list[Value]) -> list[Value]:
+        totals = []
+        for dtype in dict.fromkeys(term.dtype for term in terms):
+            alike = [term for term in terms if term.dtype == dtype]
+            total = alike[0] if len(alike) == 1 else functools.reduce(operator.add, map(reduce_sum, alike))
+            totals.append(self._do(gradients(total, xs)))
+        return [self._do(render(functools.reduce(operator.add, parts))) for parts in zip(*totals)]
+
+    @property
+    def nodes(self) -> list[NodeDef]:
+        return list(self.state.rendered_node_defs.in_order)
+
+    @property
+    def results(self) -> dict[str, Value]:
+        """The outputs and the gradients, by what a message calls each."""
+        found = {f"output {at}": y for at, y in enumerate(self.outputs)}
+        for order, each in enumerate(self.derivatives, 1):
+            found |= {f"derivative {order} by {self.labels[x]}": g for x, g in zip(each.xs, each.gradients)}
+        return found
+
+    def run(
+        self,
+        fetches: Sequence[Value],
+        changes: Mapping[Value, Array] | None = None,
+        on: str = "reference",
+        **options: Unpack[SessionOptions],
+    ) -> list[Array]:
+        """Each run has a session of its own, so that random ops and variables start alike."""
+        with session_on(on, **options) as session:
+            session.perform(modify_state(lambda _: self.state))
+            return [as_result(x) for x in session.run(list(fetches), {**self.feeds, **(changes or {})})]
+
+    def run_all(self, on: str = "reference", **options: Unpack[SessionOptions]) -> dict[str, Array]:
+        results = self.results
+        return dict(zip(results, self.run(list(results.values()), None, on, **options)))
+
+
+def _inexact(tensors: Sequence[Value]) -> list[Value]:
+    return [x for x in tensors if x.dtype is not None and x.dtype.kind in INEXACT]
+
+
+def direction(generator: np.random.Generator, shape: tuple[int, ...], dtype: Any) -> Array:
+    """Random numbers of about size 1, none near 0, so that every element counts."""
+    real, imaginary = generator.uniform(0.5, 1.0, (2, *shape)) * generator.choice([-1, 1], (2, *shape))
+    return np.asarray(real + 1j * imaginary if np.dtype(dtype).kind == "c" else real, dtype)
+
+
+@contextmanager
+def failing_as(context: str) -> Iterator[None]:
+    """A fault that the library itself notices fails the check, as any other does."""
+    try:
+        yield
+    except Error as error:
+        verb = "built" if isinstance(error, BuildError) else "run"
+        raise AssertionError(f"{context}, the graph cannot be {verb}: {error}") from error
