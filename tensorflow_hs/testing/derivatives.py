@@ -133,7 +133,9 @@ class _Slopes:
             if not self.agree(single):
                 gap = abs(self.claimed(single)[0] - self.measured(single, self.step)[0])
                 part = "" if unit == 1 else " in the imaginary part"
-                misses.append((np.nan_to_num(gap, nan=np.inf), f"at {list(index)}{part}, where that is {at[index]!s}", single))
+                misses.append(
+                    (np.nan_to_num(gap, nan=np.inf), f"at {list(index)}{part}, where that is {at[index]!s}", single)
+                )
         if misses:
             _, place, along = max(misses, key=lambda miss: miss[0])
         claimed, measured = self.claimed(along)[0], self.measured(along, self.step)[0]

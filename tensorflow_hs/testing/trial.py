@@ -20,6 +20,7 @@ from tensorflow_hs.graph.shapes import Shape
 from tensorflow_hs.graph.state import EMPTY
 from tensorflow_hs.monad.action import describe
 from tensorflow_hs.ops.broadcasting import reduce_sum
+from tensorflow_hs.ops.shapes import reshape
 from tensorflow_hs.ops.sources import placeholder
 from tensorflow_hs.session.runtime import SessionOptions
 from tensorflow_hs.testing.closeness import as_result
@@ -87,8 +88,8 @@ class Trial:
         totals = []
         for dtype in dict.fromkeys(term.dtype for term in terms):
             alike = [term for term in terms if term.dtype == dtype]
-            total = alike[0] if len(alike) == 1 else functools.reduce(operator.add, map(reduce_sum, alike))
-            totals.append(self._do(gradients(total, xs)))
+            sums = alike if len(alike) == 1 else [reduce_sum(reshape(term, [-1]), 0) for term in alike]
+            totals.append(self._do(gradients(functools.reduce(operator.add, sums), xs)))
         return [self._do(render(functools.reduce(operator.add, parts))) for parts in zip(*totals)]
 
     @property
