@@ -1,0 +1,210 @@
+"""A `GraphDef` as TensorFlow's bytes or text, both ways. What we do not understand is carried along."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Container
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorflow_hs.errors import Error, FormatError
+from tensorflow_hs.formats import summaries as summaries  # A graph from a file may hold these ops.
+from tensorflow_hs.formats.attributes import Foreign, read_attribute, write_attribute
+from tensorflow_hs.formats.files import PathLike, explained, read_text, replacing
+from tensorflow_hs.formats.limits import MAX_EXPANDED_BYTES, Allowance
+from tensorflow_hs.formats.messages import Message, as_text, has_misfit_fields, new, parse, parse_text, serialize
+from tensorflow_hs.graph.attrs import key_of
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.records import GraphDef, NodeDef
+
+PRODUCER = 1994
+"""The version of the graph format that we write."""
+_LAST_WITHOUT_SCALAR_PLACEHOLDERS = 21
+_TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto")
+
+
+@dataclass(frozen=True, slots=True)
+class Remainder:
+    """What a file said of a node that its `NodeDef` does not."""
+
+    message: bytes
+    """The fields that we do not read, and each attribute that we would have spelled another way."""
+    library: bytes
+    """The graph's functions, if the node calls one. They go with it into any other graph."""
+
+
+class NodeReader:
+    """Reads the nodes of one file."""
+
+    def __init__(self, producer: int, allowance: Allowance) -> None:
+        self._producer, self._allowance = producer, allowance
+        self._seen: dict[bytes, tuple[Any, bool]] = {}
+
+    def attribute(self, node: Message, key: str) -> tuple[Any, bool]:
+        """An attribute's value, and whether writing that value gives back the same bytes."""
+        proto = node.attr[key]
+        data = proto.SerializeToString()
+        if data == b"\x3a\x00" and self._is_old_placeholder(node, key):  # shape {}
+            return None, False
+        if (found := self._seen.get(data)) is None:
+            spent = self._allowance.spent
+            with explained(f"in attribute {key!r} of node {node.name!r},"):
+                value = read_attribute(proto, self._allowance)
+            found = value, isinstance(value, Foreign) or write_attribute(value).SerializeToString() == data
+            if len(data) < 256 and spent == self._allowance.spent:  # Most attributes are a few, over and over.
+                self._seen[data] = found
+        return found
+
+    def _is_old_placeholder(self, node: Message, key: str) -> bool:
+        """In early graphs, and so in those that give no version, a placeholder's empty shape means any shape."""
+        return self._producer <= _LAST_WITHOUT_SCALAR_PLACEHOLDERS and (node.op, key) == ("Placeholder", "shape")
+
+    def node(self, proto: Message, functions: Container[str], library: bytes) -> NodeDef:
+        """The node. Its message is left holding only the remainder."""
+        name, op, inputs, device, attr = proto.name, sys.intern(proto.op), tuple(proto.input), proto.device, {}
+        if not name or not op:
+            lack = f"node {name!r} has no op" if name else "a node has no name"
+            raise FormatError(f"{lack}: the graph is cut short, corrupt or something else.")
+        calls = op in functions
+        for key in sorted(proto.attr):
+            value, exact = self.attribute(proto, key)
+            attr[sys.intern(key)] = value
+            calls = calls or type(value) is Foreign
+            if exact:
+                del proto.attr[key]
+        for field in ("name", "op", "input", "device"):
+            proto.ClearField(field)
+        rest, library = proto.SerializeToString(), library if calls else b""
+        return NodeDef(name, op, inputs, device, attr, unknown=Remainder(rest, library) if rest or library else None)
+
+
+def _from_message(proto: Message, max_expanded_bytes: int) -> GraphDef:
+    if has_misfit_fields(proto):
+        raise FormatError("it is another kind of message. If it is a SavedModel, give its folder to load_saved_model.")
+    reader = NodeReader(proto.versions.producer, Allowance(max_expanded_bytes))
+    functions = {function.signature.name for function in proto.library.function}
+    library = serialize(proto.library)
+    nodes = [reader.node(node, functions, library) for node in proto.node]
+    proto.ClearField("node")
+    if not nodes and proto.ByteSize() and not proto.ListFields():
+        raise FormatError("it has none of a graph's fields: it is another kind of file.")
+    return GraphDef(nodes, unknown=serialize(proto))
+
+
+class _GraphWriter:
+    def __init__(self, graph: GraphDef, *, to_run: bool) -> None:
+        unread = graph.unknown
+        self.proto = new("GraphDef", versions={"producer": PRODUCER}) if unread is None else parse("GraphDef", unread)
+        self._to_run = to_run
+        self._reader = NodeReader(self.proto.versions.producer, Allowance(sys.maxsize))
+        self._written: dict[object, Message] = {}
+        self._libraries = {b"", serialize(self.proto.library)}
+        for node in graph.node:
+            try:
+                self._add(node)
+            except (Error, TypeError, ValueError) as error:
+                reason = error.message if isinstance(error, Error) else f"{error}."
+                raise FormatError(f"Cannot write the {node.op} node {node.name!r}: {reason}", node.origin) from error
+
+    def _add(self, node: NodeDef) -> None:
+        if self._to_run and _has_python_kernel(node.definition):
+            raise FormatError("its kernel is Python, which a file cannot hold. Compose it from built-in ops.")
+        proto = self.proto.node.add(name=node.name, op=node.op, input=node.input, device=node.device)
+        kept: Container[str] = ()
+        if isinstance(node.unknown, Remainder):
+            proto.MergeFromString(node.unknown.message)
+            self._add_library(node.unknown.library)
+            for key in list(proto.attr):  # The file's spelling stands for as long as it means the node's value.
+                if key not in node.attr or key_of(self._reader.attribute(proto, key)[0]) != key_of(node.attr[key]):
+                    del proto.attr[key]
+            kept = set(proto.attr)
+        for key, value in node.attr.items():
+            if key not in kept:
+                proto.attr[key].CopyFrom(self._attribute(key, value))
+
+    def _attribute(self, key: str, value: Any) -> Message:
+        common = isinstance(value, str | int | np.dtype)
+        if common and (found := self._written.get((type(value), value))) is not None:
+            return found
+        try:
+            found = write_attribute(value)
+        except Error as error:
+            if self._to_run:
+                raise error.about(f"in attribute {key!r},") from None
+            found = write_attribute(repr(value))
+        if common:
+            self._written[type(value), value] = found
+        return found
+
+    def _add_library(self, data: bytes) -> None:
+        if data in self._libraries:
+            return
+        self._libraries.add(data)
+        ours, theirs = self.proto.library, parse("FunctionDefLibrary", data)
+        known = {function.signature.name: function for function in ours.function}
+        for function in theirs.function:
+            if (name := function.signature.name) not in known:
+                ours.function.append(function)
+            elif known[name] != function:
+                raise FormatError(f"its file and another both have a function {name!r}, and the two differ.")
+        for field in ("gradient", "registered_gradients"):
+            present = set(map(serialize, getattr(ours, field)))
+            getattr(ours, field).extend(each for each in getattr(theirs, field) if serialize(each) not in present)
+
+
+def _has_python_kernel(op: Op) -> bool:
+    return not op.built_in and type(op).kernel is not Op.kernel
+
+
+def graph_from_bytes(data: bytes, *, max_expanded_bytes: int = MAX_EXPANDED_BYTES) -> GraphDef:
+    """What `GraphDef.from_bytes` does."""
+    with explained("Cannot read the graph:"):
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise FormatError(f"it must be bytes, not {type(data).__name__}. To read a file, use read_graph_def.")
+        return _from_message(parse("GraphDef", bytes(data)), max_expanded_bytes)
+
+
+def graph_to_bytes(graph: GraphDef, *, to_run: bool = True) -> bytes:
+    """What `GraphDef.to_bytes` does. A graph that is only to be looked at may have nodes whose kernel is Python."""
+    proto = _GraphWriter(graph, to_run=to_run).proto
+    with explained("Cannot write the graph:"):
+        return serialize(proto)
+
+
+def _is_text(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in _TEXT_SUFFIXES
+
+
+def read_graph_def(path: PathLike, *, max_expanded_bytes: int = MAX_EXPANDED_BYTES) -> GraphDef:
+    """The graph in one of TensorFlow's files: text if the name ends in `.pbtxt`, and otherwise binary.
+
+    A constant may list fewer values than its shape holds. Those that it leaves out may take `max_expanded_bytes`,
+    over the whole file.
+    """
+    with explained(f"Cannot read the graph in {path}:"):
+        if _is_text(path):
+            proto = parse_text("GraphDef", read_text(Path(path)))
+        else:
+            try:
+                proto = parse("GraphDef", Path(path).read_bytes())
+            except FormatError as error:
+                remedy = "If the file is text, end its name in .pbtxt. If it is a SavedModel, use load_saved_model."
+                raise FormatError(f"{error.message} {remedy}") from error
+        if not proto.ByteSize():
+            raise FormatError("it is empty.")
+        return _from_message(proto, max_expanded_bytes)
+
+
+def write_graph_def(graph: GraphDef, path: PathLike) -> None:
+    """Writes a file that TensorFlow loads: text if the name ends in `.pbtxt`, and otherwise binary.
+
+    A failure leaves what was at `path`.
+    """
+    if not isinstance(graph, GraphDef):
+        raise FormatError(f"write_graph_def needs a GraphDef, not {type(graph).__name__}. `as_graph_def` makes one.")
+    proto = _GraphWriter(graph, to_run=True).proto
+    with explained(f"Cannot write the graph to {path}:"), replacing(path) as file:
+        file.write(as_text(proto).encode() if _is_text(path) else serialize(proto))
