@@ -1,0 +1,205 @@
+"""Pools: the maximum or the mean of each patch. Each has an adjoint, whose own adjoint closes the circle."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, TypeVar, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.constants import to_tensor
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import ShapeError
+from tensorflow_hs.graph.dtypes import FLOATS, REALS, Array
+from tensorflow_hs.graph.shapes import merge
+from tensorflow_hs.graph.types import TensorType, require, same_dtype
+from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.shapes import reshape, shape_of
+from tensorflow_hs.ops.spatial import pooled
+from tensorflow_hs.ops.spatial.later import pad
+from tensorflow_hs.ops.spatial.sliding import Padding, Size, Sizes, Sliding, Steps, on_every_axis, size_of_axis
+from tensorflow_hs.ops.spatial.window import Ints, Window, places, widened
+
+_Pool = TypeVar("_Pool", bound="Pool")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool(Sliding, abstract=True):
+    """What the pools and their adjoints share."""
+
+    ksize: Ints
+
+    def to(self, kind: type[_Pool]) -> _Pool:
+        """Another op with the same window."""
+        return kind(**vars(self))
+
+    def output_shape(self, x: TensorType) -> Sizes:
+        """The batch, the places and the channels of the pool of `x`."""
+        batch, *sizes, channels = self.image_shape(x)
+        taps = self.inner("window sizes", self.ksize)
+        if any(not isinstance(border, str) and max(border) >= size for border, size in zip(self.borders(), taps)):
+            raise ShapeError(f"needs paddings smaller than its window {list(taps)}, but got {self.borders()}.")
+        return batch, *self.places(tuple(sizes), taps), channels
+
+    def window_on(self, image: Ints) -> Window:
+        """The window on images of this shape, channels last."""
+        return tuple(map(pooled.trimmed, self.window(image[1:-1], self.inner("window sizes", self.ksize))))
+
+    def nothing(self, image: Array) -> Array:
+        """The pool of images that hold no element."""
+        return np.zeros((len(image), *places(self.window_on(image.shape)), image.shape[-1]), image.dtype)
+
+
+class MaxPool(Pool):
+    @property
+    def across_channels(self) -> int:
+        """TensorFlow may also pool this many channels at a time, if it pools nothing else."""
+        *others, channels = self.channel_last(self.ksize) or (1,)
+        alone = others == [1, 1, 1] and self.strides == self.ksize and self.padding in ("SAME", "VALID")
+        return channels if alone and channels > 1 else 0
+
+    def infer(self, x: TensorType) -> TensorType:
+        require(x, REALS)
+        if not (run := self.across_channels):
+            return self.image_type(x, self.output_shape(x))
+        *others, channels = self.image_shape(x)
+        if (channels or 0) % run:
+            raise ShapeError(f"pools {run} channels at a time, which does not divide those of {x}.")
+        return self.image_type(x, (*others, channels and channels // run))
+
+    def kernel(self, x: Array) -> Array:
+        image = self.image(x)
+        if run := self.across_channels:
+            return self.formatted(image.reshape(*image.shape[:-1], image.shape[-1] // run, run).max(axis=-1), x)
+        return self.formatted(pooled.maximum(image, self.window_on(image.shape)) if x.size else self.nothing(image), x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [apply(self.to(MaxPoolGrad), x, y, dy)]
+
+
+class MaxPoolGrad(Pool):
+    """Hands each of `dy` to the first pixel of `x` that holds the maximum of its patch."""
+
+    def infer(self, x: TensorType, y: TensorType, dy: TensorType) -> TensorType:
+        require(x, REALS)
+        same_dtype(x, y, dy)
+        self.matched(dy, self.matched(y, self.output_shape(x)))
+        return self.image_type(x, self.image_shape(x))
+
+    def kernel(self, x: Array, y: Array, dy: Array) -> Array:
+        if not x.size:
+            return x
+        image = self.image(x)
+        return self.formatted(pooled.maximum_adjoint(image, widened(self.image(dy)), self.window_on(image.shape)), x)
+
+    def gradient(self, ddx: Tensor, dx: Tensor, x: Tensor, y: Tensor, dy: Tensor) -> Gradients:
+        if self.padding != "EXPLICIT":
+            return [None, None, apply(self.to(MaxPoolGradGrad), x, y, ddx)]
+        # TensorFlow's MaxPoolGradGrad takes no explicit padding.
+        op = MaxPoolGradGrad(ksize=self.ksize, strides=self.strides, padding="VALID", data_format=self.data_format)
+        paddings = np.reshape(self.explicit_paddings or (), (-1, 2)).tolist()
+        return [None, None, apply(op, pad(x, paddings, constant_values=-np.inf), y, pad(ddx, paddings))]
+
+
+class MaxPoolGradGrad(Pool):
+    """Picks from `ddx` at the pixels where `x` has its maxima."""
+
+    def infer(self, x: TensorType, y: TensorType, ddx: TensorType) -> TensorType:
+        require(x, REALS)
+        both = TensorType(same_dtype(x, y, ddx), merge(x.shape, ddx.shape))
+        return self.image_type(x, self.matched(y, self.output_shape(both)))
+
+    def kernel(self, x: Array, y: Array, ddx: Array) -> Array:
+        if not x.size:
+            return np.zeros_like(y)
+        image = self.image(x)
+        return self.formatted(self.image(ddx).take(pooled.winners(image, self.window_on(image.shape))), x)
+
+    def gradient(self, dy: Tensor, picked: Tensor, x: Tensor, y: Tensor, ddx: Tensor) -> Gradients:
+        return [None, None, apply(self.to(MaxPoolGrad), x, y, dy)]
+
+
+class AvgPool(Pool):
+    def infer(self, x: TensorType) -> TensorType:
+        require(x, FLOATS)
+        return self.image_type(x, self.output_shape(x))
+
+    def kernel(self, x: Array) -> Array:
+        image = widened(self.image(x))
+        return self.formatted(pooled.average(image, self.window_on(image.shape)) if x.size else self.nothing(image), x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [apply(self.to(AvgPoolGrad), shape_of(x), dy)]
+
+
+class AvgPoolGrad(Pool):
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 1}
+
+    def infer(self, sizes: TensorType, dy: TensorType) -> TensorType:
+        require(dy, FLOATS)
+        x = self.declared(sizes, dy)
+        self.matched(dy, self.output_shape(x))
+        return x
+
+    def kernel(self, sizes: Array, dy: Array) -> Array:
+        if 0 in sizes:
+            return np.zeros(sizes, dy.dtype)
+        window = self.window_on(self.channel_last(tuple(sizes.tolist())))
+        return self.formatted(pooled.average_adjoint(widened(self.image(dy)), window), dy)
+
+    def gradient(self, ddx: Tensor, dx: Tensor, sizes: Tensor, dy: Tensor) -> Gradients:
+        return [None, apply(self.to(AvgPool), ddx)]
+
+
+def max_pool(
+    x: TensorLike,
+    ksize: Steps,
+    strides: Steps | None = None,
+    padding: Padding = "VALID",
+    **options: Unpack[OpOptions],
+) -> Expr:
+    """The maximum of each patch of images `[batch, height, width, channels]`, or of signals or volumes.
+
+    Patches lie side by side unless `strides` says otherwise. A NaN is the maximum of its patch. Of pixels that tie,
+    the first gets the gradient.
+
+    >>> import tensorflow_hs as hs
+    >>> image = np.arange(16, dtype=np.float32).reshape(1, 4, 4, 1)
+    >>> hs.run_session(hs.run(max_pool(image, 2)))[0, :, :, 0]
+    array([[ 5.,  7.],
+           [13., 15.]], dtype=float32)
+    """
+    return _pool(MaxPool, to_tensor(x), ksize, ksize if strides is None else strides, padding, options)
+
+
+def avg_pool(
+    x: TensorLike,
+    ksize: Steps,
+    strides: Steps | None = None,
+    padding: Padding = "VALID",
+    **options: Unpack[OpOptions],
+) -> Expr:
+    """The mean of each patch, with the arguments of `max_pool`. Padding does not count."""
+    return _pool(AvgPool, to_tensor(x), ksize, ksize if strides is None else strides, padding, options)
+
+
+def _pool(kind: type[Pool], x: Tensor, ksize: Steps, strides: Steps, padding: Padding, options: OpOptions) -> Expr:
+    rank = len(x.shape) - 2 if x.shape is not None else 3 if np.size(ksize) in (3, 5) else 2
+    if rank not in (1, 2, 3):
+        raise ShapeError(f"{kind.type_name} needs signals, images or volumes, of rank 3, 4 or 5, but got {x.type}.")
+    taps = on_every_axis(kind, "window sizes", ksize, rank)
+    steps = on_every_axis(kind, "strides", strides, rank)
+    if rank == 2:
+        return apply(kind(ksize=taps, strides=steps, padding=padding), x, **options)
+    # A box is pooled in each plane and then across the planes. TensorFlow's own ops for volumes take only float32 on
+    # a CPU, and hand the whole gradient to each of several pixels that tie.
+    batch, length, *plane, channels = (size_of_axis(x, axis) for axis in range(rank + 2))
+    area: Size = 1
+    if plane:
+        within = kind(ksize=(1, *taps[2:]), strides=(1, *steps[2:]), padding=padding)
+        x = apply(within, reshape(x, [batch * length, *plane, channels]))
+        plane = [size_of_axis(x, 1), size_of_axis(x, 2)]
+        area = plane[0] * plane[1]
+    across = kind(ksize=(*taps[:2], 1, taps[-1]), strides=(*steps[:2], 1, steps[-1]), padding=padding)
+    y = apply(across, reshape(x, [batch, length, area, channels]))
+    return reshape(y, [batch, size_of_axis(y, 1), *plane, channels], **options)
