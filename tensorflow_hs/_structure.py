@@ -1,5 +1,12 @@
 """Scaffold."""
 # ruff: noqa: F403
 
+import tensorflow_hs.ops.indexing  # noqa: F401
+from tensorflow_hs.ops.axes import *
 from tensorflow_hs.ops.fills import *
+from tensorflow_hs.ops.gathers import *
+from tensorflow_hs.ops.joins import *
+from tensorflow_hs.ops.one_hot import *
+from tensorflow_hs.ops.ranges import *
 from tensorflow_hs.ops.shapes import *
+from tensorflow_hs.ops.slices import *

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Unpack
 
@@ -11,14 +11,21 @@ import numpy as np
 
 from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
-from tensorflow_hs.errors import DTypeError, ShapeError
+from tensorflow_hs.errors import BuildError, DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import INT32, Array, DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Op
-from tensorflow_hs.graph.shapes import MAX_RANK, is_static, show, size_of
+from tensorflow_hs.graph.shapes import MAX_RANK, as_axis, is_static, show, size_of
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Gradients, integers
 
-__all__ = ["reshape", "shape"]
+__all__ = ["expand_dims", "rank", "reshape", "shape", "size", "squeeze"]
+
+
+def index_dtype(dtype: DType) -> DType:
+    """Checks the dtype that an op is asked to give sizes or indices in."""
+    if dtype not in (np.int32, np.int64):
+        raise DTypeError(f"gives int32 or int64, not {dtype}.")
+    return dtype
 
 
 @dataclass(frozen=True)
@@ -27,9 +34,8 @@ class Shape(Op):
     knows_values = True
 
     def infer(self, x: TensorType) -> TensorType:
-        if self.out_type not in (np.int32, np.int64):
-            raise DTypeError(f"gives int32 or int64, not {self.out_type}.")
-        known = None if x.shape is None else np.array(x.shape, self.out_type if is_static(x.shape) else object)
+        dtype = index_dtype(self.out_type)
+        known = None if x.shape is None else np.array(x.shape, dtype if is_static(x.shape) else object)
         return TensorType(self.out_type, (x.rank,), known)
 
     def untyped(self) -> TensorType:
@@ -49,6 +55,71 @@ def shape_of(x: Tensor) -> Tensor:
     return integers(x.shape) if is_static(x.shape) else shape(x)
 
 
+def size_along(x: Tensor, axis: int | Tensor) -> int | Tensor:
+    """One size: a number if it is known, or else a scalar tensor."""
+    known = x.shape[axis] if x.shape is not None and isinstance(axis, int) else None
+    return shape(x)[axis] if known is None else known
+
+
+class Size(Shape):
+    def infer(self, x: TensorType) -> TensorType:
+        count, dtype = size_of(x.shape), index_dtype(self.out_type)
+        if count is not None and count > np.iinfo(dtype).max:
+            raise DTypeError(f"cannot give the {count} elements of {x} as {dtype}. Ask for int64.")
+        return TensorType(dtype, (), None if count is None else np.array(count, dtype))
+
+    def untyped(self) -> TensorType:
+        return TensorType(self.out_type, ())
+
+    def kernel(self, x: Array) -> Array:
+        return np.array(math.prod(x.shape), self.out_type)
+
+
+def size(x: TensorLike, dtype: DTypeLike = np.int32, **options: Unpack[OpOptions]) -> Expr:
+    """The number of elements."""
+    return apply(Size(as_dtype(dtype)), x, **options)
+
+
+class Rank(Op):
+    knows_values = True
+
+    def infer(self, x: TensorType) -> TensorType:
+        return TensorType(INT32, (), None if x.rank is None else np.array(x.rank, INT32))
+
+    def untyped(self) -> TensorType:
+        return TensorType(INT32, ())
+
+    def kernel(self, x: Array) -> Array:
+        return np.array(x.ndim, INT32)
+
+
+def rank(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The number of axes."""
+    return apply(Rank(), x, **options)
+
+
+def int_in(x: TensorType, what: str = "axis") -> int | None:
+    """The one integer that an input of an op stands for, if it is known."""
+    found = x.ints
+    if found is not None and len(found) != 1:
+        raise ShapeError(f"needs one integer for its {what}, but got {x}.")
+    return None if found is None else found[0]
+
+
+def count_in(x: TensorType, what: str) -> int | None:
+    """As `int_in`, for a number of things."""
+    count = int_in(x, what)
+    if count is not None and count < 0:
+        raise ShapeError(f"needs a {what} of 0 or more, but got {count}.")
+    return count
+
+
+def axis_of(axis: Tensor) -> int | Tensor:
+    """An op's axis, for its gradient: a number if it is known, or else a scalar tensor."""
+    known = int_in(axis.type)
+    return known if known is not None else axis if axis.shape == () else reshape(axis, [])
+
+
 def sizes_in(x: TensorType) -> tuple[int | None, ...] | None:
     """The shape that an input of an op stands for, as far as it is known."""
     sizes = x.ints
@@ -57,6 +128,12 @@ def sizes_in(x: TensorType) -> tuple[int | None, ...] | None:
     if sizes is not None and any(size is not None and size < 0 for size in sizes):
         raise ShapeError(f"needs sizes of 0 or more, but got {show(sizes)}. Use `shape(x)` for one that is not known.")
     return sizes
+
+
+def vector(sizes: TensorLike) -> Tensor:
+    """Sizes or axes as a tensor, where one number stands for a list of it."""
+    alone = isinstance(sizes, int | np.integer) or (isinstance(sizes, Tensor) and sizes.shape == ())
+    return integers([sizes] if alone else sizes)
 
 
 class Reshape(Op):
@@ -97,8 +174,81 @@ def _beside_zero(x: TensorType, sizes: tuple[int | None, ...]) -> int | None:
 
 def reshape(x: TensorLike, shape: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """The same elements in another shape. One size may be -1, and any may be a tensor."""
-    return apply(Reshape(), x, integers([shape] if isinstance(shape, int) else shape), **options)
+    return apply(Reshape(), x, vector(shape), **options)
 
 
 def reshape_like(x: Tensor, like: Tensor) -> Tensor:
     return x if x.shape == like.shape and is_static(x.shape) else reshape(x, shape_of(like))
+
+
+class ExpandDims(Op):
+    moves_data = True
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tdim": 1}
+
+    def infer(self, x: TensorType, axis: TensorType) -> TensorType:
+        at = int_in(axis)
+        if x.shape is None or at is None:
+            return TensorType(x.dtype, None if x.shape is None else (None,) * (len(x.shape) + 1))
+        at = as_axis(at, len(x.shape) + 1)
+        return TensorType(x.dtype, (*x.shape[:at], 1, *x.shape[at:]))
+
+    def kernel(self, x: Array, axis: Array) -> Array:
+        at = axis.item() % (x.ndim + 1)
+        return x.reshape((*x.shape[:at], 1, *x.shape[at:]))
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axis: Tensor) -> Gradients:
+        at = int_in(axis.type)
+        return [reshape_like(dy, x) if at is None else squeeze(dy, at), None]
+
+
+def expand_dims(x: TensorLike, axis: int | Tensor, **options: Unpack[OpOptions]) -> Expr:
+    """The tensor with a new axis of size 1, which is the result's axis `axis`."""
+    return apply(ExpandDims(), x, integers(axis), **options)
+
+
+@dataclass(frozen=True)
+class Squeeze(Op):
+    squeeze_dims: tuple[int, ...] = ()
+    moves_data = True
+
+    def infer(self, x: TensorType) -> TensorType:
+        if x.shape is None or (None in x.shape and not self.squeeze_dims):
+            return TensorType(x.dtype, None)
+        gone = self._axes(x.shape)
+        for axis in sorted(gone):
+            if x.shape[axis] not in (1, None):
+                raise ShapeError(f"cannot drop axis {axis} of {x}: its size is not 1.")
+        return TensorType(x.dtype, tuple(n for axis, n in enumerate(x.shape) if axis not in gone))
+
+    def _axes(self, sizes: Sequence[int | None]) -> set[int]:
+        named = {as_axis(axis, len(sizes)) for axis in self.squeeze_dims}
+        return named or {axis for axis, n in enumerate(sizes) if n == 1}
+
+    def kernel(self, x: Array) -> Array:
+        gone = self._axes(x.shape)
+        return x.reshape([n for axis, n in enumerate(x.shape) if axis not in gone])
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [expand_dims(dy, self.squeeze_dims[0]) if len(self.squeeze_dims) == 1 else reshape_like(dy, x)]
+
+
+def squeeze(x: TensorLike, axis: int | Sequence[int] | None = None, **options: Unpack[OpOptions]) -> Expr:
+    """The tensor without these axes, whose size must be 1; by default, without all of size 1."""
+    axes = () if axis is None else static_ints(axis, "squeeze", "axis")
+    if axis is not None and not axes:
+        return reshape(x, shape(x), **options)
+    return apply(Squeeze(axes), x, **options)
+
+
+def static_ints(given: object, function: str, argument: str) -> tuple[int, ...]:
+    """An integer, or several, that will be an op's attribute."""
+    items = list(given) if isinstance(given, list | tuple | range) or getattr(given, "ndim", 0) else [given]  # type: ignore[call-overload]
+    if not all(isinstance(item, int | np.integer) for item in items):
+        raise BuildError(f"`{function}` needs Python integers for `{argument}`, but got {given!r}.")
+    return tuple(map(int, items))
+
+
+def static_int(given: object, function: str, argument: str) -> int:
+    if not isinstance(given, int | np.integer):
+        raise BuildError(f"`{function}` needs a Python integer for `{argument}`, but got {given!r}.")
+    return int(given)

@@ -1,0 +1,159 @@
+"""Picking rows by their indices, and adding them back: `GatherV2` and `UnsortedSegmentSum` are each other's adjoint."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import ShapeError
+from tensorflow_hs.graph.dtypes import INT64, INTEGERS, NUMBERS, Array, DType
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import as_axis, compatible, merge, size_of
+from tensorflow_hs.graph.types import TensorType, require
+from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.broadcasting import broadcast_to
+from tensorflow_hs.ops.indices import as_indices, cast, check_bounds
+from tensorflow_hs.ops.joins import concat
+from tensorflow_hs.ops.shapes import count_in, int_in, rank, reshape, shape, shape_of, size, size_along, static_int
+
+__all__ = ["gather", "unsorted_segment_sum"]
+
+
+@dataclass(frozen=True)
+class GatherV2(Op):
+    batch_dims: int = 0
+    moves_data = True
+    type_attrs: ClassVar[Mapping[str, int]] = {"Tparams": 0, "Tindices": 1, "Taxis": 2}
+
+    def infer(self, x: TensorType, indices: TensorType, axis: TensorType) -> TensorType:
+        require(indices, INTEGERS)
+        at = int_in(axis)
+        if x.shape is not None and at is not None:
+            at = as_axis(at, len(x.shape))
+        if x.shape is None or indices.shape is None:
+            return TensorType(x.dtype, None)
+        batch = self._batch(len(indices.shape))
+        if at is None:
+            return TensorType(x.dtype, (None,) * (len(x.shape) + len(indices.shape) - batch - 1))
+        if not 0 <= batch <= min(at, len(indices.shape)) or not compatible(x.shape[:batch], indices.shape[:batch]):
+            raise ShapeError(f"needs {x} and {indices} to share {self.batch_dims} batch axes, all before axis {at}.")
+        shared = merge(x.shape[:batch], indices.shape[:batch]) or ()
+        return TensorType(x.dtype, shared + x.shape[batch:at] + indices.shape[batch:] + x.shape[at + 1 :])
+
+    def _batch(self, rank: int) -> int:
+        return self.batch_dims + rank if self.batch_dims < 0 else self.batch_dims
+
+    def kernel(self, x: Array, indices: Array, axis: Array) -> Array:
+        at, batch = axis.item() % x.ndim, self._batch(indices.ndim)
+        check_bounds(indices, x.shape[at])
+        sizes = x.shape[:at] + indices.shape[batch:] + x.shape[at + 1 :]
+        if not batch:
+            return x.take(indices.reshape(-1), at).reshape(sizes)
+        count, between, inner = math.prod(x.shape[:batch]), math.prod(x.shape[batch:at]), math.prod(x.shape[at + 1 :])
+        starts = np.arange(count * between).reshape(count, between, 1) * x.shape[at]
+        rows = starts + indices.reshape(count, 1, math.prod(indices.shape[batch:])).astype(np.intp)
+        return x.reshape(count * between * x.shape[at], inner).take(rows, 0).reshape(sizes)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, indices: Tensor, axis: Tensor) -> Gradients:
+        if int_in(axis.type) == 0 and not self.batch_dims:
+            return [unsorted_segment_sum(dy, indices, size_along(x, 0)), None, None]
+        return [moved_back(dy, x, lambda places: apply(self, places, indices, axis)), None, None]
+
+
+def gather(
+    x: TensorLike,
+    indices: TensorLike,
+    axis: int | Tensor | None = None,
+    batch_dims: int = 0,
+    **options: Unpack[OpOptions],
+) -> Expr:
+    """The slices at `indices` along an axis, as `np.take` gives them. A negative index is an error; `x[indices]` takes one.
+
+    The first `batch_dims` axes of `x` and `indices` go together. The default axis is the first after those.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.gather([10, 20, 30], [2, 0, 2]))).tolist()
+    [30, 10, 30]
+    """
+    indices, batch_dims = as_indices(indices), static_int(batch_dims, "gather", "batch_dims")
+    if axis is None:
+        axis = (
+            batch_dims
+            if batch_dims >= 0
+            else batch_dims + (rank(indices) if indices.shape is None else len(indices.shape))
+        )
+    return apply(GatherV2(batch_dims), x, indices, integers(axis), **options)
+
+
+def moved_back(dy: Tensor, x: Tensor, move: Callable[[Tensor], Tensor]) -> Tensor:
+    """The gradient of any op that only copies elements of `x`, which `move` applies.
+
+    Each element's place is sent through the op, and its gradient is added there. A place of -1 is no element of `x`.
+    """
+    known = size_of(x.shape)
+    count = size(x, INT64) if known is None else np.int64(known)
+    places = move(reshape(ranges.range(count), shape_of(x)))
+    return reshape(unsorted_segment_sum(dy, places, count), shape_of(x))
+
+
+def combine_rows(combine: np.ufunc, target: Array, rows: Array, updates: Array) -> None:
+    """`target[row] = combine(target[row], update)` for each pair, repeats too. The target must be contiguous."""
+    width = math.prod(target.shape[1:])
+    places = rows.reshape(-1).astype(np.intp, copy=False)
+    if width != 1:  # `at` has a fast loop for vectors alone
+        places = np.add.outer(places * width, np.arange(width)).reshape(-1)
+    combine.at(target.reshape(-1), places, updates.reshape(-1))
+
+
+class UnsortedSegmentSum(Op):
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tindices": 1, "Tnumsegments": 2}
+    kinds: ClassVar[str] = NUMBERS
+    combine: ClassVar[np.ufunc] = np.add
+
+    def infer(self, x: TensorType, ids: TensorType, count: TensorType) -> TensorType:
+        require(x, self.kinds)
+        require(ids, INTEGERS)
+        rows = count_in(count, "number of segments")
+        if x.shape is None or ids.shape is None:
+            return TensorType(x.dtype, None)
+        if not compatible(x.shape[: len(ids.shape)], ids.shape):
+            raise ShapeError(f"needs segment ids whose shape starts that of {x}, but got {ids}.")
+        return TensorType(x.dtype, (rows, *x.shape[len(ids.shape) :]))
+
+    def start(self, sizes: tuple[int, ...], dtype: DType) -> Array:
+        """What a segment holds before any row comes."""
+        return np.zeros(sizes, dtype)
+
+    def kernel(self, x: Array, ids: Array, count: Array) -> Array:
+        check_bounds(ids, count.item(), "segment id", allow_negative=True)
+        result = self.start((count.item(), *x.shape[ids.ndim :]), x.dtype)
+        if ids.size and ids.min() < 0:
+            x, ids = x[ids >= 0], ids[ids >= 0]
+        combine_rows(self.combine, result, ids, x)
+        return result
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, ids: Tensor, count: Tensor) -> Gradients:
+        return [rows_or_zeros(dy, ids), None, None]
+
+
+def rows_or_zeros(table: Tensor, ids: Tensor) -> Tensor:
+    """`gather`, with a row of zeros for a negative id."""
+    known = ids.type.value
+    if known is not None and not (known < 0).any():
+        return gather(table, ids)
+    zeros = broadcast_to(np.zeros((), table.dtype), concat([[1], shape(table)[1:]]))
+    return gather(concat([zeros, table]), (ids + 1) * cast(ids >= 0, ids.dtype))
+
+
+def unsorted_segment_sum(
+    x: TensorLike, segment_ids: TensorLike, num_segments: int | Tensor | np.integer, **options: Unpack[OpOptions]
+) -> Expr:
+    """For each id below `num_segments`, the sum of the rows of `x` that have it. A row with a negative id is left out."""
+    return apply(UnsortedSegmentSum(), x, as_indices(segment_ids), integers(num_segments), **options)

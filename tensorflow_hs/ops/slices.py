@@ -1,0 +1,127 @@
+"""Cutting a box out of a tensor, and putting a margin round one: `Slice` and `Pad` are each other's adjoint."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Mapping
+from typing import ClassVar, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.constants import to_tensor
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import ShapeError
+from tensorflow_hs.graph.dtypes import STRING, Array, DType
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import compatible, is_static, show
+from tensorflow_hs.graph.types import TensorType, require_rank, same_dtype
+from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.broadcasting import reduce_sum
+from tensorflow_hs.ops.indices import of_one_dtype
+from tensorflow_hs.ops.joins import stack
+from tensorflow_hs.ops.shapes import shape
+
+__all__ = ["pad", "slice"]
+
+
+def blank(sizes: tuple[int, ...] | list[int], dtype: DType) -> Array:
+    """Zeros, or empty strings."""
+    return np.full(sizes, b"", STRING) if dtype == STRING else np.zeros(sizes, dtype)
+
+
+def sizes_like(x: Tensor, indices: Tensor) -> Tensor:
+    """The shape of `x`, in the dtype of the indices that it goes with."""
+    return to_tensor(x.shape, indices.dtype) if is_static(x.shape) else shape(x, indices.dtype)
+
+
+class Slice(Op):
+    moves_data = True
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Index": 1}
+
+    def infer(self, x: TensorType, begin: TensorType, size: TensorType) -> TensorType:
+        same_dtype(begin, size)
+        ranks = {x.rank, *require_rank(begin, 1, "a beginning"), *require_rank(size, 1, "a size")}
+        rank = next((each for each in ranks if each is not None), None)
+        if ranks - {rank, None}:
+            raise ShapeError(f"needs a beginning and a size for each axis of {x}, but got {begin} and {size}.")
+        if rank is None:
+            return TensorType(x.dtype, None)
+        starts, counts, sizes = (each or (None,) * rank for each in (begin.ints, size.ints, x.shape))
+        for start, count, whole in zip(starts, counts, sizes):
+            end = (start or 0) + max(count or 0, 0)
+            if (start or 0) < 0 or (count or 0) < -1 or (whole is not None and end > whole):
+                raise ShapeError(
+                    f"cannot take the size {show(counts)} at {show(starts)} from {x}: it is out of bounds."
+                )
+        rests = [None if start is None or whole is None else whole - start for start, whole in zip(starts, sizes)]
+        return TensorType(x.dtype, tuple(rest if count == -1 else count for count, rest in zip(counts, rests)))
+
+    def kernel(self, x: Array, begin: Array, size: Array) -> Array:
+        box = [builtins.slice(int(at), None if n == -1 else at + n) for at, n in zip(begin.tolist(), size.tolist())]
+        return x[(*box, ...)]
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, begin: Tensor, size: Tensor) -> Gradients:
+        return [pad(dy, stack([begin, sizes_like(x, begin) - sizes_like(y, begin) - begin], 1)), None, None]
+
+
+def slice(x: TensorLike, begin: TensorLike, size: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The box of this size whose first corner is at `begin`. A size of -1 reaches to the end."""
+    return apply(Slice(), x, *of_one_dtype(integers(begin), integers(size)), **options)
+
+
+def margins_in(paddings: TensorType, rank: int | None) -> list[tuple[int | None, int | None]] | None:
+    """What goes before and after on each axis, as far as it is known."""
+    if not compatible(paddings.shape, (rank, 2)):
+        raise ShapeError(f"needs a pair of margins for each axis, of shape {show((rank, 2))}, but got {paddings}.")
+    flat = paddings.ints
+    if flat is None:
+        return None if rank is None else [(None, None)] * rank
+    if any(n is not None and n < 0 for n in flat):
+        raise ShapeError(f"needs margins of 0 or more, but got {show(flat)}.")
+    return list(zip(flat[::2], flat[1::2]))
+
+
+class Pad(Op):
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tpaddings": 1}
+
+    def infer(self, x: TensorType, paddings: TensorType, *value: TensorType) -> TensorType:
+        margins = margins_in(paddings, x.rank)
+        if margins is None:
+            return TensorType(x.dtype, None)
+        pairs = zip(x.shape or (None,) * len(margins), margins)
+        sizes = [None if n is None or a is None or b is None else a + n + b for n, (a, b) in pairs]
+        return TensorType(x.dtype, tuple(sizes))
+
+    def kernel(self, x: Array, paddings: Array, *value: Array) -> Array:
+        margins = paddings.tolist()
+        sizes = [before + n + after for n, (before, after) in zip(x.shape, margins)]
+        padded = np.full(sizes, value[0], x.dtype) if value else blank(sizes, x.dtype)
+        padded[(*[builtins.slice(before, before + n) for n, (before, _) in zip(x.shape, margins)], ...)] = x
+        return padded
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, paddings: Tensor, *value: Tensor) -> Gradients:
+        return [slice(dy, paddings[:, 0], sizes_like(x, paddings)), None]
+
+
+class PadV2(Pad):
+    """Its third input is what the margins hold."""
+
+    def infer(self, x: TensorType, paddings: TensorType, *value: TensorType) -> TensorType:
+        same_dtype(x, *value)
+        require_rank(value[0], 0, "a value")
+        return super().infer(x, paddings)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, paddings: Tensor, *value: Tensor) -> Gradients:
+        inside = slice(dy, paddings[:, 0], sizes_like(x, paddings))
+        return [inside, None, reduce_sum(dy - pad(inside, paddings))]
+
+
+def pad(
+    x: TensorLike, paddings: TensorLike, constant_values: TensorLike | None = None, **options: Unpack[OpOptions]
+) -> Expr:
+    """The tensor with margins of zeros, or of `constant_values`. `paddings` has a pair (before, after) for each axis."""
+    x = to_tensor(x)
+    if constant_values is None:
+        return apply(Pad(), x, integers(paddings), **options)
+    return apply(PadV2(), x, integers(paddings), to_tensor(constant_values, x.dtype), **options)
