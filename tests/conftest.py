@@ -14,6 +14,13 @@ settings.load_profile("seeded")
 ENGINES = os.environ.get("ENGINES", "reference,auto").split(",")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _private_code_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TENSORFLOW_HS_CACHE", str(tmp_path_factory.mktemp("code")))
+        yield
+
+
 @pytest.fixture(params=ENGINES)
 def s(request):
     if request.param == "tensorflow" and request.node.get_closest_marker("numpy_engines"):

@@ -35,7 +35,7 @@ def with_state_lens(lens: Lens[T], function: Callable[[T], T], action: M) -> M:
 
     def with_state_lens() -> Block:
         old = lens.get((yield from get_state()))
-        mark = yield from Build(Effect(lambda interpreter, _: interpreter.mark()))
+        mark: object = yield from Build(Effect(lambda interpreter, _: interpreter.mark()))
         restore: Build[None] = Build(
             Effect(lambda interpreter, _: interpreter.restore(mark, lambda s: lens.set(s, old)))
         )

@@ -29,7 +29,8 @@ def check_name(name: object, origin: Origin | None = None) -> None:
     """Names follow TensorFlow's rule."""
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise BuildError(
-            f"{name!r} is not a valid name: one starts with a letter, a digit or '.', and goes on with those or _ - / >.",
+            f"{name!r} is not a valid name. One starts with a letter, a digit or '.', "
+            "and goes on with those or any of _ - / >.",
             origin,
         )
 
@@ -45,7 +46,7 @@ class Draft:
     """The next state, while one step is making it.
 
     A step can add thousands of nodes, and a state for each would be wasted. So a step makes a draft from its state,
-    adds to that, and freezes it: Haskell's `runST`. No draft outlives its step, and the state it came from never changes.
+    adds to that, and freezes it: Haskell's `runST`. No draft outlives its step, and its first state never changes.
     """
 
     def __init__(self, state: GraphState, origin: Origin | None) -> None:
@@ -157,7 +158,7 @@ class Draft:
         return self._serial + len(self.added)
 
     def _is_done(self, application: Application) -> bool:
-        """Whether the node is known without a look at its inputs: so a growing expression is not walked again and again."""
+        """Whether its node is known with no look at its inputs, so that a growing expression is walked only once."""
         if application in self._done:
             return True
         last = application.last_render
@@ -180,8 +181,8 @@ class Draft:
         controls = self.state.default_control_inputs.union(application.controls)
         if controls != set(node.control_inputs) and application.summary.reads_a_variable:
             raise BuildError(
-                f"{node.op} {node.name!r} reads a variable, and is in the graph under other control inputs, so it would "
-                "not read when you ask. Drop its name, or render it in another scope.",
+                f"{node.op} {node.name!r} reads a variable, and is in the graph under other control inputs, so it "
+                "would not read when you ask. Drop its name, or render it in another scope.",
                 application.origin,
             )
         application.last_render = self._context, key, node
@@ -219,7 +220,7 @@ class Draft:
         parents, spellings = [], []
         for x in application.inputs:
             source = x.source
-            parent = self._done[source] if type(source) is Application else self.own(source)  # type: ignore[arg-type]
+            parent = self._done[source] if type(source) is Application else self.own(source)
             parents.append(parent)
             spellings.append(spell(parent.name, x.index) if x.index else parent.name)
         operands = tuple(spellings)

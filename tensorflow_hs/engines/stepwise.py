@@ -48,7 +48,7 @@ class Stepwise:
                 x = node.types[0]
                 if x.dtype is not None and _is_settled(x.shape, x.dtype):
                     pure = trusting and op.built_in and op.effect is Effect.NONE
-                    trusted = pure and all([name in settled for name in node.operands])
+                    trusted = pure and settled.issuperset(node.operands)
                     # A shape rule may check an integer input's values, so one that is not known must be checked.
                     if x.dtype.kind not in "iu" or x.value is not None:
                         settled.add(node.name)

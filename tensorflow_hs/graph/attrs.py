@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, Protocol, final
 
@@ -30,7 +30,7 @@ def plain(value: Any) -> Any:
     return value
 
 
-def key_of(value: Any) -> Hashable:
+def key_of(value: Any) -> Any:
     """A key that two values share only if nothing tells them apart: 0.0 is not -0.0, nor 0, and NaN is itself."""
     if type(value) is str or type(value) is int or value is None:
         return value

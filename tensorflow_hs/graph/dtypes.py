@@ -34,9 +34,7 @@ DATA = "biufcO"
 _KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "float", "c": "complex", "O": "string"}
 _WIDTH = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _ALONE: dict[str, DType] = {"b": BOOL, "i": INT32, "u": INT32, "f": FLOAT32, "c": np.dtype(np.complex64), "O": STRING}
-_SUPPORTED = {
-    dtype: dtype for dtype in [*map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16 O".split()), RESOURCE]
-}
+_SUPPORTED = {np.dtype(code): np.dtype(np.dtype(code).str) for code in "?bhiqBHIQefdFDO"} | {RESOURCE: RESOURCE}
 
 
 def as_dtype(like: DTypeLike) -> DType:
@@ -45,7 +43,7 @@ def as_dtype(like: DTypeLike) -> DType:
         raise DTypeError("The dtype is not known here. Use `cast` to say what it is.")
     try:
         dtype = np.dtype(like)
-        return STRING if dtype.kind in "SUT" else _SUPPORTED.get(dtype) or _SUPPORTED[dtype.newbyteorder("=")]
+        return STRING if dtype.kind in "SUT" else _SUPPORTED[dtype if dtype.isnative else dtype.newbyteorder("=")]
     except (TypeError, ValueError, KeyError):
         raise DTypeError(
             f"{like!r} is not a dtype of tensors: use a bool, integer, float or complex dtype, or bytes."
@@ -97,7 +95,7 @@ def as_array(data: object, dtype: DType | None = None) -> Array:
 
 
 def _read(data: object) -> Array:
-    if isinstance(data, np.ma.MaskedArray if "ma" in vars(np) else ()):
+    if isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise DTypeError("A tensor has no mask. Use `array.filled(value)` to say what the masked elements are.")
     try:
         array = np.asarray(data)
@@ -126,5 +124,5 @@ def frozen(array: Array) -> Array:
 
 
 def bits(array: Array) -> bytes:
-    base = array.base
+    base: object = array.base
     return base if type(base) is bytes and len(base) == array.nbytes and array.flags.c_contiguous else array.tobytes()

@@ -6,7 +6,7 @@ import dataclasses
 import enum
 import importlib
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -95,7 +95,7 @@ class Op:
 
     def attrs(self, *inputs: TensorType) -> dict[str, Any]:
         """The attributes of this op's node. A field that is None or a function stays on the Python side."""
-        found = {name: value for name, value in vars(self).items() if value is not None and not callable(value)}
+        found = {name: value for name, value in self._settings().items() if value is not None and not callable(value)}
         for name in self.shape_attrs:
             found[name] = Dims(found[name]) if name in found else None
         for name, at in self.type_attrs.items() if self.built_in else ():
@@ -118,25 +118,23 @@ class Op:
 
     @classmethod
     def _fields(cls, attrs: Mapping[str, Any]) -> dict[str, Any]:
-        names = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
+        names: list[str] = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
         values = {name: attrs[name] for name in names if name in attrs}
         return {name: plain(value.force()) if isinstance(value, Lazy) else value for name, value in values.items()}
 
     @property
-    def key(self) -> Hashable:
+    def key(self) -> Any:
         """Equal for two ops that mean the same, which is what lets them be shared."""
-        fields = getattr(self, "__dataclass_fields__", None) or self.__dict__
-        return (
-            (type(self), *[key_of(getattr(self, name)) for name in fields if name not in _SETTINGS])
-            if fields
-            else type(self)
-        )
+        settings = self._settings()
+        return (type(self), *map(key_of, settings.values())) if settings else type(self)
+
+    def _settings(self) -> dict[str, Any]:
+        if "__slots__" not in type(self).__dict__:
+            return self.__dict__
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return f"{self.type_name}()"
-
-
-_SETTINGS = frozenset(Op.__annotations__)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ A_co = TypeVar("A_co", covariant=True)
 Block = Generator[Any, Any, Any]
 
 
-class Action(forgotten.NotItsResult, BaseContainer, Container1[A_co], Equable):
+class Action(forgotten.NotItsResult, BaseContainer, Container1[A_co], Equable):  # type: ignore[type-var]
     """The interface that `Build`, `BuildT` and `Session` share."""
 
     __slots__ = ("__weakref__", "origin")

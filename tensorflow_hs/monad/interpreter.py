@@ -135,7 +135,7 @@ def inside(kind: type[Action[Any]], action: Action[Any]) -> Action[Any]:
 
 
 def _misyielded(thing: object, block: GeneratorType[Any, Any, Any]) -> BuildError:
-    while isinstance(block.gi_yieldfrom, GeneratorType) and not block.gi_yieldfrom.gi_code.co_name == "__iter__":
+    while isinstance(block.gi_yieldfrom, GeneratorType) and block.gi_yieldfrom.gi_code.co_name != "__iter__":
         block = block.gi_yieldfrom
     origin = Origin(block.gi_code, block.gi_frame.f_lasti) if block.gi_frame else None
     if isinstance(thing, Action):

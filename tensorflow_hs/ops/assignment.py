@@ -35,7 +35,7 @@ class Declaration(Stateful, abstract=True):
     def perform(self, resources: Resources, node: NodeDef) -> Cell:
         """Two nodes with one `shared_name` are one variable, as in TensorFlow."""
         name = node.attr.get("shared_name") or node.name
-        key = (self.cell_class, node.attr.get("container", ""), name, self.dtype, self.shape)
+        key: Any = (self.cell_class, node.attr.get("container", ""), name, self.dtype, self.shape)
         return resources.get(key, lambda: self.cell_class(node, self.content))
 
 

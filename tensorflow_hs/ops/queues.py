@@ -125,7 +125,7 @@ class QueueEnqueueV2(Stateful):
 
 @action
 def enqueue(queue: Queue, values: Sequence[TensorLike], **options: Unpack[OpOptions]) -> BuildDo[ControlNode]:
-    """The node that adds one item, a tensor for each of the queue's dtypes. Running it waits while the queue is full."""
+    """The node that adds one item, a tensor for each of the queue's dtypes. It waits while the queue is full."""
     types = _checked(queue).type.content
     if not isinstance(values, list | tuple) or len(values) != len(types):
         raise BuildError(f"An item of {queue!r} is a list of {len(types)}: one tensor for each of its dtypes.")

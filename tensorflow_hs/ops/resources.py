@@ -68,14 +68,12 @@ class Handle:
 class Cell(Handle):
     """Where a variable keeps its value. A write puts another array there, so whoever holds the old one keeps it."""
 
-    __slots__ = ("array", "content", "exclusive")
+    __slots__ = ("array", "content")
 
     def __init__(self, node: NodeDef, content: TensorType) -> None:
         super().__init__(node)
         self.content = content
         self.array: Array | None = None
-        self.exclusive = False
-        """Whether no one else can hold the array, so that compiled code may update it in place. It sets this itself."""
 
     def read(self) -> Array:
         if self.array is None:
@@ -84,7 +82,6 @@ class Cell(Handle):
                 f"reads the variable {self.node.name!r}{place} before it has a value. "
                 "Run an `assign` first, or make it with `initialized_variable`."
             )
-        self.exclusive = False
         return self.array
 
     def write(self, array: Array) -> None:
@@ -93,7 +90,7 @@ class Cell(Handle):
             given = TensorType(array.dtype, array.shape)
             raise RunError(f"cannot store {given} in the variable {self.node.name!r}, which is {self.content}.")
         array.flags.writeable = False
-        self.array, self.exclusive = array, False
+        self.array = array
 
 
 class RefCell(Cell):

@@ -78,7 +78,7 @@ def restore(path: str | os.PathLike[str], variables: Iterable[AnyVariable] | Non
         if faults := list(_differences(found, arrays, missing, unknown)):
             listing = "".join(f"\n  {fault}" for fault in faults)
             raise RunError(
-                f"{path} does not fit this graph, so nothing was restored. To restore a part, pass `variables`.{listing}"
+                f"{path} does not fit this graph, so nothing was restored. For a part of it, pass `variables`.{listing}"
             )
         turn.run_aside(_writes([(x, arrays[key]) for key, x in found.items() if key in arrays]), origin)
         if chosen is None and checkpoint.random is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, final, overload
 
 from returns.primitives.hkt import SupportsKind1
@@ -24,6 +24,7 @@ B = TypeVar("B")
 P = ParamSpec("P")
 
 Fetch: TypeAlias = Tensor | Variable
+F = TypeVar("F", bound=Fetch)
 
 
 @final
@@ -57,9 +58,9 @@ class Session(Action[A_co], SupportsKind1["Session[Any]", A_co]):
         # fmt: off
         @classmethod
         def from_value(cls, inner_value: B, /) -> Session[B]: ...
-        def bind(self, function: Callable[[A_co], Session[B] | Build[B]], /) -> Session[B]: ...
+        def bind(self, function: Callable[[A_co], Session[B] | Build[B]], /) -> Session[B]: ...  # type: ignore[override]
         def map(self, function: Callable[[A_co], B], /) -> Session[B]: ...
-        def apply(self, container: Session[Callable[[A_co], B]] | Build[Callable[[A_co], B]], /) -> Session[B]: ...
+        def apply(self, container: Session[Callable[[A_co], B]] | Build[Callable[[A_co], B]], /) -> Session[B]: ...  # type: ignore[override]
         def then(self, action: Session[B] | Build[B], /) -> Session[B]: ...
         def attempt(self) -> Session[Result[A_co, Exception]]: ...
         @classmethod
@@ -102,7 +103,7 @@ def run(fetches: tuple[Fetch, ControlNode], feeds: Feeds | None = None) -> Sessi
 @overload
 def run(fetches: tuple[Fetch, Fetch, Fetch], feeds: Feeds | None = None) -> Session[tuple[Array, Array, Array]]: ...
 @overload
-def run(fetches: Sequence[Fetch], feeds: Feeds | None = None) -> Session[Sequence[Array]]: ...
+def run(fetches: list[F], feeds: Feeds | None = None) -> Session[list[Array]]: ...
 @overload
 def run(fetches: Mapping[A, Fetch], feeds: Feeds | None = None) -> Session[dict[A, Array]]: ...
 @overload

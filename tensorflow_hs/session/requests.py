@@ -12,7 +12,7 @@ from tensorflow_hs.build.draft import Draft
 from tensorflow_hs.build.tensor import Tensor, Variable, not_a_tensor, rendered
 from tensorflow_hs.engines.plan import Engine, plan_for
 from tensorflow_hs.errors import BuildError, Error, RunError
-from tensorflow_hs.graph.dtypes import RESOURCE, Array, as_array
+from tensorflow_hs.graph.dtypes import RESOURCE, STRING, Array, as_array
 from tensorflow_hs.graph.records import ControlNode, NodeDef, spell
 from tensorflow_hs.graph.shapes import compatible
 from tensorflow_hs.graph.state import GraphState
@@ -68,11 +68,12 @@ class Request:
 
     def arrays(self, feeds: Mapping[Any, Any]) -> list[Array]:
         """The fed data, in the dtypes of the fed tensors."""
-        return [
-            data if type(data) is np.ndarray and data.dtype is x.dtype and data.shape == x.shape and data.dtype.kind != "O"
-            else _converted(data, x, node)
-            for data, x, (node, _) in zip(feeds.values(), self.feed_types, self.fed)
-        ]  # fmt: skip
+        arrays = list(feeds.values())
+        for at, x in enumerate(self.feed_types):
+            data = arrays[at]
+            if type(data) is not np.ndarray or data.dtype is not x.dtype or data.shape != x.shape or x.dtype is STRING:
+                arrays[at] = _converted(data, x, self.fed[at][0])
+        return arrays
 
     def __call__(self, arrays: Sequence[Array]) -> list[Any]:
         """A result for each fetch: an array, a numpy scalar for rank 0, or None for a control node."""
