@@ -100,7 +100,7 @@ class Tensor:
                 f"Cannot iterate over {self.type}, which has no first size that is known. "
                 "If this follows `yield from`: a tensor is not an action, so drop that or use `render`."
             )
-        return (self[row] for row in range(self.shape[0]))
+        return map(self.__getitem__, range(self.shape[0]))
 
     def __bool__(self) -> NoReturn:
         raise BuildError(

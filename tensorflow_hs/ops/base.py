@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeAlias
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Tensor, TensorLike
+from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import INT32, NUMBERS, DType
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import broadcast
@@ -31,7 +33,19 @@ class Elementwise(Op, abstract=True):
     result: ClassVar[DType | None] = None
     """The output's dtype, if that is not the inputs'."""
 
+    arity: ClassVar[int | None] = None
+    """How many inputs its kernel takes, if that is fixed."""
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        code = getattr(cls.kernel, "__code__", None)
+        is_plain = code is not None and not code.co_flags & inspect.CO_VARARGS and not cls.kernel.__defaults__
+        is_method = inspect.isfunction(inspect.getattr_static(cls, "kernel"))
+        cls.arity = code.co_argcount - 1 if code and is_plain and is_method else None
+
     def infer(self, *inputs: Any, **_: Any) -> TensorType:
+        if len(inputs) != self.arity and self.arity is not None:
+            raise BuildError(f"needs {self.arity} inputs, but got {len(inputs)}.")
         x: TensorType = inputs[0]
         shape = x.shape
         for other in inputs[1:]:
