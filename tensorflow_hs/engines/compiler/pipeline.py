@@ -37,4 +37,6 @@ def to_machine_code(program: Program) -> Code:
 
 
 def _lowering() -> Lowering:
-    return lambda *_: None
+    from tensorflow_hs.engines.compiler import spatial  # noqa: PLC0415  (the `fast` extra)
+
+    return spatial.lower
