@@ -1,18 +1,30 @@
-"""Arithmetic on each element, with broadcasting."""
+"""Sums, differences and products of elements, with broadcasting."""
 
 from __future__ import annotations
 
-from typing import Unpack
+import functools
+from collections.abc import Iterable
+from typing import Any, Unpack
+
+import numpy as np
 
 from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.constants import alike
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, operator
-from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.errors import BuildError
+from tensorflow_hs.graph.dtypes import NUMBERS, Array
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import merge
+from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Elementwise, Gradients
+from tensorflow_hs.ops.casting import conjugate, is_kind, widened
 
-__all__ = ["add", "multiply", "negative", "square", "subtract"]
+__all__ = ["add", "add_n", "multiply", "negative", "square", "squared_difference", "subtract"]
 
 
 class Add(Elementwise):
+    kinds = NUMBERS + "O"
+
     def kernel(self, a: Array, b: Array) -> Array:
         return a + b
 
@@ -20,10 +32,43 @@ class Add(Elementwise):
         return [dy, dy]
 
 
+class AddV2(Add):
+    """TensorFlow's `Add` lacks the wider unsigned integers, and this lacks strings."""
+
+    kinds = NUMBERS
+
+
 @operator("Add")
 def add(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a + b`."""
-    return apply(Add(), a, b, **options)
+    """`a + b`. Strings are joined."""
+    a, b = alike(a, b)
+    return apply(AddV2() if is_kind(a, "u") else Add(), a, b, **options)
+
+
+class AddN(Op):
+    one_dtype = True
+
+    def infer(self, *terms: TensorType) -> TensorType:
+        if not terms:
+            raise BuildError("needs at least one tensor.")
+        require(terms[0], NUMBERS)
+        return TensorType(same_dtype(*terms), functools.reduce(merge, [x.shape for x in terms]))
+
+    def attrs(self, *inputs: TensorType) -> dict[str, Any]:
+        return {**super().attrs(*inputs), "N": len(inputs)}
+
+    def kernel(self, first: Array, *others: Array) -> Array:
+        return sum(others, widened(first)).astype(first.dtype, copy=False)
+
+    def gradient(self, dy: Tensor, y: Tensor, *terms: Tensor) -> Gradients:
+        return [dy] * len(terms)
+
+
+def add_n(terms: Iterable[TensorLike], **options: Unpack[OpOptions]) -> Expr:
+    """The sum of a list of tensors, all of one shape."""
+    if not isinstance(terms, Iterable):
+        raise BuildError(f"AddN needs a list of tensors, but got {terms!r}.")
+    return apply(AddN(), *terms, **options)
 
 
 class Sub(Elementwise):
@@ -45,7 +90,7 @@ class Mul(Elementwise):
         return a * b
 
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
-        return [dy * b, dy * a]
+        return [dy * conjugate(b), dy * conjugate(a)]
 
 
 @operator("Mul")
@@ -75,9 +120,27 @@ class Square(Elementwise):
         return x * x
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        return [dy * (2 * x)]
+        return [dy * conjugate(2 * x)]
 
 
 def square(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """Each element times itself."""
     return apply(Square(), x, **options)
+
+
+class SquaredDifference(Elementwise):
+    def kernel(self, a: Array, b: Array) -> Array:
+        difference = a - b
+        return difference * difference.conj()
+
+    def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
+        da = (dy + conjugate(dy)) * (a - b)  # a complex result has only a real part
+        return [da, -da]
+
+
+def squared_difference(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The square of the distance between each pair of elements."""
+    a, b = alike(a, b)
+    if is_kind(a, "iu") and a.dtype not in (np.int32, np.int64):  # TensorFlow has no kernel for these
+        return square(a - b, **options)
+    return apply(SquaredDifference(), a, b, **options)

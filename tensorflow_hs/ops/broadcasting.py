@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Unpack
@@ -12,12 +13,12 @@ from tensorflow_hs.build.apply import OpOptions, apply, apply_many
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.dtypes import NUMBERS, Array
-from tensorflow_hs.graph.op import Op
-from tensorflow_hs.graph.shapes import as_axis, broadcast, is_static, show
+from tensorflow_hs.graph.dtypes import FLOAT32, NUMBERS, Array
+from tensorflow_hs.graph.op import BUILT_IN, Op
+from tensorflow_hs.graph.shapes import Shape, as_axes, broadcast, is_static, show
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Gradients, integers
-from tensorflow_hs.ops.shapes import reshape, reshape_like, shape_of, sizes_in
+from tensorflow_hs.ops.shapes import rank, reshape, reshape_like, shape_of, sizes_in
 
 __all__ = ["broadcast_to", "reduce_sum"]
 
@@ -33,15 +34,20 @@ class Reduction(Op, abstract=True):
     def infer(self, x: TensorType, axes: TensorType) -> TensorType:
         require(x, self.kinds)
         given = axes.ints
-        if x.shape is None or given is None or None in given:
-            return TensorType(x.dtype, (None,) * len(x.shape) if self.keep_dims and x.shape is not None else None)
-        gone = {as_axis(axis, len(x.shape)) for axis in given if axis is not None}
+        if axes.rank not in (None, 0, 1):
+            raise ShapeError(f"needs an axis or a vector of them, but got {axes}.")
+        if x.shape is None:
+            return TensorType(x.dtype, None)
+        gone = as_axes([axis for axis in given or () if axis is not None], len(x.shape))
+        if given is None or None in given:
+            left = len(x.shape) if self.keep_dims else None if given is None else max(len(x.shape) - len(given), 0)
+            return TensorType(x.dtype, None if left is None else (None,) * left)
         sizes = [1 if axis in gone else size for axis, size in enumerate(x.shape) if self.keep_dims or axis not in gone]
         return TensorType(x.dtype, tuple(sizes))
 
     @staticmethod
     def axes(x: Array, axes: Array) -> tuple[int, ...]:
-        return tuple({axis % x.ndim for axis in axes.reshape(-1).tolist()})
+        return tuple([axis % x.ndim for axis in axes.reshape(-1).tolist()])
 
     def restored(self, y: Tensor, x: Tensor, axes: Tensor) -> Tensor:
         """The output, or its gradient, in a shape that broadcasts against `x`."""
@@ -54,13 +60,34 @@ class Reduction(Op, abstract=True):
 
 
 def reduce(op: Reduction, x: TensorLike, axis: TensorLike | None, options: OpOptions) -> Expr:
+    """Applies a reduction, to every axis if none is given."""
     x = to_tensor(x)
-    return apply(op, x, integers(range(len(x.shape or ())) if axis is None else axis), **options)
+    if axis is None:
+        if x.shape is not None:
+            axis = range(len(x.shape))
+        elif op.keep_dims:  # the gradient of `Range` is a sum, so it is found by name
+            axis = apply(BUILT_IN["Range"](), 0, rank(x), 1)
+        else:
+            x, axis = reshape(x, [-1]), [0]
+    return apply(op, x, integers(axis), **options)
+
+
+def total(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
+    """A sum, in a wider dtype where its roundings would add up. numpy adds in pairs only along the last axis."""
+    dtype = x.dtype
+    if dtype.char in "efF":
+        terms = math.prod([x.shape[axis] for axis in axes])
+        if terms > (4096 if x.ndim - 1 in axes and terms == x.shape[-1] else 256):
+            dtype = np.promote_types(dtype, np.float64)
+        elif dtype.char == "e":
+            dtype = FLOAT32
+    summed: Array = x.sum(axes, dtype=dtype, keepdims=keepdims)
+    return summed
 
 
 class Sum(Reduction):
     def kernel(self, x: Array, axes: Array) -> Array:
-        return x.sum(self.axes(x, axes), dtype=x.dtype, keepdims=self.keep_dims)  # type: ignore[no-any-return]
+        return total(x, self.axes(x, axes), self.keep_dims).astype(x.dtype, copy=False)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axes: Tensor) -> Gradients:
         return [broadcast_to(self.restored(dy, x, axes), shape_of(x)), None]
@@ -69,8 +96,13 @@ class Sum(Reduction):
 def reduce_sum(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
-    """The sum along some axes, or of everything."""
-    return reduce(Sum(keepdims), x, axis, options)
+    """The sum along some axes, or of everything.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.reduce_sum([[1, 2], [3, 4]], axis=0)))
+    array([4, 6], dtype=int32)
+    """
+    return reduce(Sum(bool(keepdims)), x, axis, options)
 
 
 class BroadcastTo(Op):
@@ -114,24 +146,33 @@ class BroadcastGradientArgs(Op):
 
 def unbroadcast(dy: Tensor, x: Tensor, others: Sequence[Tensor]) -> Tensor:
     """Sums a gradient of the shape that `x` and `others` broadcast to, back to the shape of `x`."""
-    axes = _repeated_axes(x, others)
+    if x.shape == () and any(other.shape is None for other in others):
+        return reduce_sum(dy)
+    return _summed_back(dy, x, x.shape, [other.shape for other in others if other != x])
+
+
+def unbroadcast_batch(dy: Tensor, x: Tensor, other: Tensor) -> Tensor:
+    """The same for two batches of matrices, whose last two axes do not broadcast."""
+    own, theirs = (None if each.shape is None else each.shape[:-2] for each in (x, other))
+    return _summed_back(dy, x, own, [theirs] if other != x else [])
+
+
+def _summed_back(dy: Tensor, x: Tensor, own: Shape, others: Sequence[Shape]) -> Tensor:
+    axes = _repeated_axes(own, [shape for shape in others if shape != ()])
     if axes is None:
         repeated, _ = apply_many(BroadcastGradientArgs(), shape_of(x), shape_of(dy))
         return reshape(reduce_sum(dy, repeated), shape_of(x))
     if not axes:
         return dy
-    assert x.shape is not None
-    added = max(len(other.shape or ()) for other in others) - len(x.shape)
+    added = max(len(shape or ()) for shape in others) - len(own or ())
     if added <= 0:
         return reduce_sum(dy, axes, keepdims=True)
     summed = reduce_sum(dy, axes)
     return summed if len(axes) == added else reshape_like(summed, x)
 
 
-def _repeated_axes(x: Tensor, others: Sequence[Tensor]) -> list[int] | None:
-    """The axes of the output along which `x` is repeated, or None if only a run can tell."""
-    own = x.shape
-    shapes = [other.shape for other in others if other.shape != () and other != x]
+def _repeated_axes(own: Shape, shapes: Sequence[Shape]) -> list[int] | None:
+    """The axes along which a shape is repeated when it meets others, or None if only a run can tell."""
     if not shapes or (is_static(own) and all(shape == own for shape in shapes)):
         return []
     if own is None or None in shapes:

@@ -1,0 +1,195 @@
+"""Ops that give bools, and `where`, which chooses by them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.constants import alike
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, operator
+from tensorflow_hs.errors import DTypeError, ShapeError
+from tensorflow_hs.graph.dtypes import BOOL, DATA, FLOATS, REALS, Array
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import broadcast, is_static
+from tensorflow_hs.graph.types import TensorType, require, same_dtype
+from tensorflow_hs.ops.base import Elementwise, Gradients
+
+__all__ = [
+    "equal",
+    "greater",
+    "greater_equal",
+    "is_finite",
+    "is_inf",
+    "is_nan",
+    "less",
+    "less_equal",
+    "not_equal",
+    "where",
+]
+
+
+class Test(Elementwise, abstract=True):
+    kinds = REALS
+    result = BOOL
+
+    def untyped(self) -> TensorType:
+        return TensorType(BOOL, None)
+
+
+@dataclass(frozen=True)
+class Equal(Test):
+    incompatible_shape_error: bool = True
+    """If not, shapes that do not broadcast give one bool for the whole."""
+    kinds = DATA
+
+    def infer(self, *inputs: Any, **_: Any) -> TensorType:
+        if self.incompatible_shape_error:
+            return super().infer(*inputs)
+        same_dtype(*inputs)
+        a, b = (x.shape for x in inputs)
+        if not _broadcastable(a, b):
+            return TensorType(BOOL, ())
+        return TensorType(BOOL, broadcast(a, b) if is_static(a) and is_static(b) else None)
+
+    def kernel(self, a: Array, b: Array) -> Any:
+        return np.equal(a, b) if self.incompatible_shape_error or _broadcastable(a.shape, b.shape) else np.False_
+
+
+def _broadcastable(a: Any, b: Any) -> bool:
+    try:
+        broadcast(a, b)
+    except ShapeError:
+        return False
+    return True
+
+
+def equal(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Which elements are equal. `a == b` asks something else: whether the two are the same tensor."""
+    return apply(Equal(), a, b, **options)
+
+
+class NotEqual(Equal):
+    def kernel(self, a: Array, b: Array) -> Any:
+        return np.not_equal(a, b) if self.incompatible_shape_error or _broadcastable(a.shape, b.shape) else np.True_
+
+
+def not_equal(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Which elements differ."""
+    return apply(NotEqual(), a, b, **options)
+
+
+class Less(Test):
+    def kernel(self, a: Array, b: Array) -> Array:
+        return a < b
+
+
+@operator("Less")
+def less(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`a < b`."""
+    return apply(Less(), a, b, **options)
+
+
+class LessEqual(Test):
+    def kernel(self, a: Array, b: Array) -> Array:
+        return a <= b
+
+
+@operator("LessEqual")
+def less_equal(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`a <= b`."""
+    return apply(LessEqual(), a, b, **options)
+
+
+class Greater(Test):
+    def kernel(self, a: Array, b: Array) -> Array:
+        return a > b
+
+
+@operator("Greater")
+def greater(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`a > b`."""
+    return apply(Greater(), a, b, **options)
+
+
+class GreaterEqual(Test):
+    def kernel(self, a: Array, b: Array) -> Array:
+        return a >= b
+
+
+@operator("GreaterEqual")
+def greater_equal(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`a >= b`."""
+    return apply(GreaterEqual(), a, b, **options)
+
+
+class IsNan(Test):
+    kinds = FLOATS
+
+    def kernel(self, x: Array) -> Any:
+        return np.isnan(x)
+
+
+def is_nan(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Which elements are NaN."""
+    return apply(IsNan(), x, **options)
+
+
+class IsInf(Test):
+    kinds = FLOATS
+
+    def kernel(self, x: Array) -> Any:
+        return np.isinf(x)
+
+
+def is_inf(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Which elements are infinite, of either sign."""
+    return apply(IsInf(), x, **options)
+
+
+class IsFinite(Test):
+    kinds = FLOATS
+
+    def kernel(self, x: Array) -> Any:
+        return np.isfinite(x)
+
+
+def is_finite(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Which elements are neither infinite nor NaN."""
+    return apply(IsFinite(), x, **options)
+
+
+class SelectV2(Op):
+    broadcasts = True
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 1}
+
+    def infer(self, condition: TensorType, a: TensorType, b: TensorType) -> TensorType:
+        if condition.dtype != BOOL:
+            raise DTypeError(f"needs a bool condition, but got {condition}. Use a comparison, or `cast`.")
+        require(a, DATA)
+        return TensorType(same_dtype(a, b), broadcast(broadcast(a.shape, b.shape), condition.shape))
+
+    def kernel(self, condition: Array, a: Array, b: Array) -> Array:
+        return np.where(condition, a, b)
+
+    def gradient(self, dy: Tensor, y: Tensor, condition: Tensor, a: Tensor, b: Tensor) -> Gradients:
+        return [None, *routed(dy, condition)]
+
+
+def where(condition: TensorLike, x: TensorLike, y: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`x` where the condition holds and `y` elsewhere. All three broadcast.
+
+    >>> import tensorflow_hs as hs
+    >>> x = hs.constant([-1.0, 2.0])
+    >>> hs.run_session(hs.run(hs.where(x > 0, x, 0.0)))
+    array([0., 2.], dtype=float32)
+    """
+    return apply(SelectV2(), condition, *alike(x, y), **options)
+
+
+def routed(dy: Tensor, first: Tensor) -> list[Tensor]:
+    """The gradients of two inputs, of which the first was chosen where `first` holds and the second elsewhere."""
+    return [where(first, dy, 0), where(first, 0, dy)]

@@ -1,0 +1,210 @@
+"""Exponentials, logarithms, powers and roots.
+
+`TanhGrad` and its like are TensorFlow's fused gradients: one node, from the output `y` and its gradient `dy`.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.constants import alike
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, operator
+from tensorflow_hs.errors import RunError
+from tensorflow_hs.graph.dtypes import INEXACT, Array
+from tensorflow_hs.ops.base import Elementwise, Gradients
+from tensorflow_hs.ops.casting import conjugate, in_int64, is_kind, widened
+from tensorflow_hs.ops.comparisons import equal, not_equal, where
+
+__all__ = ["exp", "expm1", "log", "log1p", "pow", "rsqrt", "sigmoid", "sqrt", "tanh"]
+
+
+class Exp(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.exp(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy * conjugate(y)]
+
+
+def exp(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """e to the power of each element."""
+    return apply(Exp(), x, **options)
+
+
+class Expm1(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.expm1(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy * conjugate(exp(x))]
+
+
+def expm1(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`exp(x) - 1`, with all its digits near 0."""
+    return apply(Expm1(), x, **options)
+
+
+class Log(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.log(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy / conjugate(x)]
+
+
+def log(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The natural logarithm of each element."""
+    return apply(Log(), x, **options)
+
+
+class Log1p(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.log1p(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy / conjugate(1 + x)]
+
+
+def log1p(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`log(1 + x)`, with all its digits near 0."""
+    return apply(Log1p(), x, **options)
+
+
+class Sqrt(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.sqrt(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [apply(SqrtGrad(), y, dy)]
+
+
+def sqrt(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The square root of each element."""
+    return apply(Sqrt(), x, **options)
+
+
+class SqrtGrad(Elementwise):
+    """`dy / 2y`."""
+
+    kinds = INEXACT
+
+    def kernel(self, y: Array, dy: Array) -> Any:
+        return 0.5 * dy / y.conj()
+
+    def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
+        return [conjugate(dz) * (-z / conjugate(y)), apply(SqrtGrad(), conjugate(y), dz)]
+
+
+class Rsqrt(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return (1 / np.sqrt(widened(x))).astype(x.dtype, copy=False)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [apply(RsqrtGrad(), y, dy)]
+
+
+def rsqrt(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`1 / sqrt(x)`."""
+    return apply(Rsqrt(), x, **options)
+
+
+class RsqrtGrad(Elementwise):
+    """`-dy y^3 / 2`."""
+
+    kinds = INEXACT
+
+    def kernel(self, y: Array, dy: Array) -> Any:
+        return -0.5 * dy * (y * y * y).conj()
+
+    def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
+        return [conjugate(dz) * (-1.5 * dy * conjugate(y * y)), apply(RsqrtGrad(), conjugate(y), dz)]
+
+
+class Tanh(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.tanh(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [apply(TanhGrad(), y, dy)]
+
+
+def tanh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The hyperbolic tangent of each element."""
+    return apply(Tanh(), x, **options)
+
+
+class TanhGrad(Elementwise):
+    """`dy (1 - y^2)`."""
+
+    kinds = INEXACT
+
+    def kernel(self, y: Array, dy: Array) -> Any:
+        return dy * (1 - y * y).conj()
+
+    def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
+        return [conjugate(dz) * (-2 * dy * conjugate(y)), apply(TanhGrad(), conjugate(y), dz)]
+
+
+class Sigmoid(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return (1 / (1 + np.exp(-widened(x)))).astype(x.dtype, copy=False)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [apply(SigmoidGrad(), y, dy)]
+
+
+def sigmoid(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`1 / (1 + exp(-x))`."""
+    return apply(Sigmoid(), x, **options)
+
+
+class SigmoidGrad(Elementwise):
+    """`dy y (1 - y)`."""
+
+    kinds = INEXACT
+
+    def kernel(self, y: Array, dy: Array) -> Any:
+        return dy * (y * (1 - y)).conj()
+
+    def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
+        return [conjugate(dz) * (dy * conjugate(1 - 2 * y)), apply(SigmoidGrad(), conjugate(y), dz)]
+
+
+class Pow(Elementwise):
+    def kernel(self, a: Array, b: Array) -> Any:
+        if b.dtype.kind == "i" and a.size and (b < 0).any():
+            raise RunError("cannot raise an integer to a negative power. Use `cast` to make it a float.")
+        return np.power(a, b)
+
+    def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
+        lowered, known = b - 1, b.type.value
+        if known is None or not known.all():  # a^0 is flat at 0 too, where the rule would give 0 * inf
+            lowered = where(equal(a, 0) & equal(b, 0), 0, lowered)
+        has_log = not_equal(a, 0) if is_kind(a, "c") else a > 0
+        return [dy * conjugate(b * a**lowered), dy * conjugate(y * log(where(has_log, a, 1)))]
+
+
+@operator("Pow")
+def pow(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`a ** b`. The gradient for `b` is 0 where `a` is 0 or negative."""
+    a, b = alike(a, b)
+    return in_int64(Pow(), [a, b], options) if is_kind(a, "u") else apply(Pow(), a, b, **options)

@@ -1,0 +1,197 @@
+"""Circular and hyperbolic functions, and their inverses. Angles are in radians."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.graph.dtypes import FLOATS, INEXACT, Array
+from tensorflow_hs.ops.base import Elementwise, Gradients
+from tensorflow_hs.ops.casting import conjugate
+from tensorflow_hs.ops.exponentials import rsqrt
+
+__all__ = ["acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "sin", "sinh", "tan"]
+
+
+class Sin(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.sin(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy * conjugate(cos(x))]
+
+
+def sin(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The sine of each element."""
+    return apply(Sin(), x, **options)
+
+
+class Cos(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.cos(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [-dy * conjugate(sin(x))]
+
+
+def cos(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The cosine of each element."""
+    return apply(Cos(), x, **options)
+
+
+class Tan(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.tan(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy * conjugate(1 + y * y)]
+
+
+def tan(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The tangent of each element."""
+    return apply(Tan(), x, **options)
+
+
+class Asin(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.arcsin(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy * conjugate(rsqrt((1 - x) * (1 + x)))]
+
+
+def asin(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The inverse sine of each element."""
+    return apply(Asin(), x, **options)
+
+
+class Acos(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.arccos(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [-dy * conjugate(rsqrt((1 - x) * (1 + x)))]
+
+
+def acos(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The inverse cosine of each element."""
+    return apply(Acos(), x, **options)
+
+
+class Atan(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.arctan(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy / conjugate(1 + x * x)]
+
+
+def atan(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The inverse tangent of each element."""
+    return apply(Atan(), x, **options)
+
+
+class Sinh(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.sinh(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy * conjugate(cosh(x))]
+
+
+def sinh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The hyperbolic sine of each element."""
+    return apply(Sinh(), x, **options)
+
+
+class Cosh(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.cosh(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy * conjugate(sinh(x))]
+
+
+def cosh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The hyperbolic cosine of each element."""
+    return apply(Cosh(), x, **options)
+
+
+class Asinh(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.arcsinh(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy / conjugate(cosh(y))]
+
+
+def asinh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The inverse hyperbolic sine of each element."""
+    return apply(Asinh(), x, **options)
+
+
+class Acosh(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.arccosh(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy / conjugate(sinh(y))]
+
+
+def acosh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The inverse hyperbolic cosine of each element."""
+    return apply(Acosh(), x, **options)
+
+
+class Atanh(Elementwise):
+    kinds = INEXACT
+
+    def kernel(self, x: Array) -> Any:
+        return np.arctanh(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy / conjugate((1 - x) * (1 + x))]
+
+
+def atanh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The inverse hyperbolic tangent of each element."""
+    return apply(Atanh(), x, **options)
+
+
+class Atan2(Elementwise):
+    kinds = FLOATS
+
+    def kernel(self, y: Array, x: Array) -> Any:
+        return np.arctan2(y, x)
+
+    def gradient(self, dz: Tensor, z: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        scaled = dz / (x * x + y * y)
+        return [scaled * x, -scaled * y]
+
+
+def atan2(y: TensorLike, x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The angle of each point `(x, y)`, from -pi to pi."""
+    return apply(Atan2(), y, x, **options)
