@@ -1,0 +1,153 @@
+"""`draw` finds the nodes behind whatever it is given, and a `Picture` has Graphviz lay them out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, final
+
+from tensorflow_hs.build.application import Application, inputs_first
+from tensorflow_hs.build.draft import BY_NAME, Draft
+from tensorflow_hs.build.importing import add_graph_def
+from tensorflow_hs.build.monad import Build, run_build, starting
+from tensorflow_hs.build.nests import leaves
+from tensorflow_hs.build.state import get_state
+from tensorflow_hs.build.tensor import Tensor, Variable, not_a_tensor
+from tensorflow_hs.errors import BuildError, Error, FormatError
+from tensorflow_hs.graph.order import ancestors
+from tensorflow_hs.graph.records import ControlNode, GraphDef, NodeDef, Unique, node_name
+from tensorflow_hs.graph.state import GraphState, NodeTable
+from tensorflow_hs.monad.action import Action
+from tensorflow_hs.session.monad import Session
+from tensorflow_hs.session.opening import run_session
+from tensorflow_hs.viz.dot import Dot, render, to_svg
+from tensorflow_hs.viz.folding import Folding
+from tensorflow_hs.viz.text import count
+from tensorflow_hs.viz.traces import Trace, trace
+
+_FORMATS = (".svg", ".png", ".pdf", ".dot", ".gv")
+_DIRECTIONS = {"down": "TB", "right": "LR"}
+
+
+@final
+class Picture:
+    """A graph, drawn. A notebook shows it. All but `to_dot` need the `viz` extra."""
+
+    def __init__(self, dot: str, nodes: int) -> None:
+        self._dot = dot
+        self._nodes = nodes
+
+    def to_dot(self) -> str:
+        """The picture in Graphviz's DOT language."""
+        return self._dot
+
+    def to_svg(self) -> str:
+        """The picture as SVG. Each node's tooltip has its inputs, its attributes and the line that made it."""
+        return to_svg(self._dot)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the format that the name ends in: .svg, .png, .pdf, or .dot (also .gv)."""
+        file = Path(path)
+        suffix = file.suffix.lower()
+        if suffix not in _FORMATS:
+            raise FormatError(f"A picture is saved as one of {', '.join(_FORMATS)}, not as {file.name!r}.")
+        if suffix in (".png", ".pdf"):
+            file.write_bytes(render(self._dot, suffix[1:]))
+        else:
+            file.write_text(self.to_svg() if suffix == ".svg" else self._dot, encoding="utf-8")
+
+    _repr_svg_ = to_svg
+
+    def __repr__(self) -> str:
+        return f"<Picture of {count(self._nodes, 'node')}>"
+
+
+def draw(
+    subject: object,
+    state: GraphState | None = None,
+    *,
+    fold: int = 40,
+    scope: str = "",
+    direction: Literal["down", "right"] = "down",
+) -> Picture:
+    """A picture of the graph of an action, a state, a trace, a `GraphDef`, or any nesting of tensors.
+
+    An action is run to find its graph, so a `Session` has its effects.
+
+    Args:
+        subject: What to draw.
+        state: The state that an action starts from, or the graph that tensors are in. A rendered tensor knows only its
+            own node, so without its graph its inputs are drawn as bare names.
+        fold: A scope with more parts than this is one box. With 0, every scope is.
+        scope: Draws only this scope, such as one that was folded.
+        direction: The way that data flows.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.draw(hs.placeholder([None, 3]).bind(lambda x: hs.render(x * 2)))
+    <Picture of 3 nodes>
+    """
+    if direction not in _DIRECTIONS:
+        raise BuildError(f'A picture\'s direction is "down" or "right", not {direction!r}.')
+    if not isinstance(fold, int) or fold < 0:
+        raise BuildError(f"`fold` is the number of parts that a scope may show, but got {fold!r}.")
+    nodes = _nodes_of(subject, state)
+    if scope := scope.rstrip("/"):
+        nodes = [node for node in nodes if node.name.startswith(f"{scope}/")]
+        if not nodes:
+            raise BuildError(f"The graph has no node in the scope {scope!r}.")
+    return Picture(str(Dot(Folding(nodes, fold, scope), _DIRECTIONS[direction])), len(nodes))
+
+
+def _nodes_of(subject: object, state: GraphState | None) -> Sequence[NodeDef]:
+    if isinstance(subject, Build):
+        subject = run_build(subject, state)[1]
+    elif isinstance(subject, Session) and state is None:
+        subject = run_session(subject.then(get_state()))
+    elif isinstance(subject, Action):
+        subject = trace(subject, state)  # type: ignore[arg-type]
+    if isinstance(subject, Trace):
+        subject = subject.state
+    if isinstance(subject, GraphState):
+        return list(subject.rendered_node_defs.in_order)
+    if isinstance(subject, GraphDef):
+        return _typed(subject)
+    return _behind(leaves(subject), state)
+
+
+def _typed(graph: GraphDef) -> Sequence[NodeDef]:
+    """The nodes of a file have no types until they join a graph. One that cannot, such as a loop, is drawn without."""
+    try:
+        return list(run_build(add_graph_def(graph))[1].rendered_node_defs.in_order)
+    except Error:
+        return graph.node
+
+
+def _behind(things: list[object], state: GraphState | None) -> list[NodeDef]:
+    """The nodes that some tensors need, in a scratch copy of their graph."""
+    roots: list[Tensor | ControlNode] = []
+    for thing in things:
+        if not isinstance(thing, Tensor | Variable | ControlNode):
+            raise not_a_tensor(thing, "an action, a state, a GraphDef or tensors to draw")
+        roots.append(thing.handle if isinstance(thing, Variable) else thing)
+    draft = Draft(_known_to(roots) if state is None else starting(state), None)
+    names = [root.name if isinstance(root, ControlNode) else draft.node_of(root).name for root in roots]
+    return ancestors(draft.lookup, names)
+
+
+def _known_to(roots: list[Tensor | ControlNode]) -> GraphState:
+    """A graph of the rendered nodes that the tensors hold, with a stand-in for each node that they only name."""
+    sources = [root.source for root in roots if isinstance(root, Tensor)]
+    named = [root.name for root in roots if isinstance(root, ControlNode)]
+    seen: set[Application] = set()
+    for source in sources.copy():
+        if isinstance(source, Application) and source not in seen:
+            for application in inputs_first(source, seen.__contains__):
+                seen.add(application)
+                sources += [x.source for x in application.inputs]
+                named += application.controls
+    nodes = {source.name: source for source in sources if isinstance(source, NodeDef)}
+    named += [node_name(spelling) for node in nodes.values() for spelling in node.input]
+    table = {name: NodeDef(name, BY_NAME) for name in named} | nodes
+    unique = max((node.serial + 1 for node in nodes.values()), default=0)
+    return GraphState(rendered_node_defs=NodeTable.of(table.values()), next_unique=Unique(unique))
