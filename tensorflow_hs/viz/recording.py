@@ -137,7 +137,8 @@ class SessionRecorder(Recorder, Turn):
 
     def __init__(self, state: GraphState, options: SessionOptions) -> None:
         self._users_tracer = options.get("tracer")
-        Turn.__init__(self, Runtime(**{**options, "tracer": self._node_ran}))
+        traced: SessionOptions = {**options, "tracer": self._node_ran}
+        Turn.__init__(self, Runtime(**traced))
         Recorder.__init__(self, state)
         self.runtime.state = state
         self._thread = threading.get_ident()
