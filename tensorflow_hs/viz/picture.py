@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +19,7 @@ from tensorflow_hs.errors import BuildError, Error, FormatError
 from tensorflow_hs.graph.order import ancestors
 from tensorflow_hs.graph.records import ControlNode, GraphDef, NodeDef, Unique, node_name
 from tensorflow_hs.graph.state import GraphState, NodeTable
-from tensorflow_hs.monad.action import Action
+from tensorflow_hs.monad.action import Action, checked
 from tensorflow_hs.session.monad import Session
 from tensorflow_hs.session.opening import run_session
 from tensorflow_hs.viz.dot import Dot, render, to_svg
@@ -100,6 +101,8 @@ def draw(
 
 
 def _nodes_of(subject: object, state: GraphState | None) -> Sequence[NodeDef]:
+    if inspect.isfunction(subject) or inspect.isgenerator(subject):
+        checked(subject, "draw")
     if isinstance(subject, Build):
         subject = run_build(subject, state)[1]
     elif isinstance(subject, Session) and state is None:

@@ -1,5 +1,6 @@
 """What a picture shows. The DOT is read back by Graphviz, and the SVG by an XML parser."""
 
+import functools
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -15,8 +16,11 @@ import tensorflow_hs as hs
 XLINK_TITLE = "{http://www.w3.org/1999/xlink}title"
 
 
+parsed = functools.cache(pygraphviz.AGraph)  # kept, since a node or a subgraph must not outlive its graph
+
+
 def graph_of(picture):
-    return pygraphviz.AGraph(string=picture.to_dot())
+    return parsed(string=picture.to_dot())
 
 
 def texts(picture):
@@ -186,10 +190,10 @@ def test_a_bad_argument_is_named(subject, options, message):
 
 
 def test_a_notebook_shows_pictures_states_and_graphs_and_runs_no_action():
-    from IPython.core.formatters import DisplayFormatter  # noqa: PLC0415
+    formatter = pytest.importorskip("IPython.core.formatters").DisplayFormatter()
 
     def shown(thing):
-        return set(DisplayFormatter().format(thing)[0]) - {"text/plain"}
+        return set(formatter.format(thing)[0]) - {"text/plain"}
 
     for thing in [hs.draw(model()), hs.run_build(model())[1], hs.as_graph_def(model())]:
         assert shown(thing) == {"image/svg+xml"}
