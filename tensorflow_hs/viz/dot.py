@@ -122,7 +122,7 @@ class Dot:
         return {
             "id": self.ids[box],
             "label": _label((name, 12, ink, True)),
-            "tooltip": clip(box.name, 200),
+            "tooltip": _hover([clip(box.name, 200)]),
             "labeljust": "l",
             "style": "rounded,filled",
             "color": line,
@@ -153,7 +153,7 @@ class Dot:
             "id": self.ids[box],
             "class": kind,
             "label": label,
-            "tooltip": "\n".join(tooltip),
+            "tooltip": _hover(tooltip),
             **look._asdict(),
             **size,
         }
@@ -248,6 +248,11 @@ def _label(*lines: tuple[str, int, str, bool]) -> _Html:
         markup = f"<b>{markup}</b>" if bold else markup
         rows.append(f'<tr><td><font point-size="{size}" color="{color}">{markup}</font></td></tr>')
     return _Html(f'<<table border="0" cellspacing="0" cellpadding="0">{"".join(rows)}</table>>')
+
+
+def _hover(lines: list[str]) -> str:
+    """Graphviz reads a tooltip's backslashes twice."""
+    return "\n".join(lines).replace("\\", "\\\\")
 
 
 def _markup(text: str) -> str:

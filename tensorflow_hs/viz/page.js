@@ -83,7 +83,7 @@ function valueBlock([name, type, text], className = "") {
 }
 
 function showAccount(frame) {
-  Object.assign(byId("kind"), { className: frame.kind, textContent: frame.kind });
+  byId("kind").textContent = byId("kind").dataset.kind = frame.kind;
   byId("note").textContent = frame.note;
   const rows = (frame.rows ?? []).map(([verb, text]) => element("div", "row", element("span", verb, verb), text));
   byId("rows").replaceChildren(...rows, ...(frame.values ?? []).map((value) => valueBlock(value)));

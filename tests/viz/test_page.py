@@ -11,6 +11,11 @@ MARKUP = "</script><b id='x'>&amp;\"<!--"
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
+@hs.Build.do
+def twelve():
+    yield from hs.Build.replicate_(12, hs.no_op())
+
+
 @hs.Session.do
 def lesson():
     n = yield from hs.initialized_variable(0, name="n")  # </script><b id="x">&amp;
@@ -29,7 +34,7 @@ def test_a_page_for_a_thousand_steps_is_under_five_megabytes(each):
 
 
 def test_past_its_limit_a_page_says_what_it_left_out(monkeypatch):
-    steps = hs.trace(hs.Build.replicate_(12, hs.no_op()))
+    steps = hs.trace(twelve())
     assert "left out" not in steps.to_html()
     monkeypatch.setattr(page_module, "MAX_STEPS", 10)
     assert "left out 2 later steps" in steps.to_html() and "NoOp_10" not in steps.to_html()

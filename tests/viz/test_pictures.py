@@ -19,6 +19,12 @@ XLINK_TITLE = "{http://www.w3.org/1999/xlink}title"
 parsed = functools.cache(pygraphviz.AGraph)  # kept, since a node or a subgraph must not outlive its graph
 
 
+@pytest.fixture(autouse=True)
+def free_the_graphs():
+    yield
+    parsed.cache_clear()
+
+
 def graph_of(picture):
     return parsed(string=picture.to_dot())
 
