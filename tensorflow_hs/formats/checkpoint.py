@@ -12,7 +12,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path, PureWindowsPath
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -116,7 +116,7 @@ def _joined(parts: list[_Part], shape: tuple[int, ...]) -> Array:
         raise FormatError(f"the slices do not add up to the shape {show(shape)}. Is a shard missing?")
     whole, covered = np.empty(shape, parts[0][1].dtype), np.zeros(shape, bool)
     for proto, values in parts:
-        where = (*_extents(proto, shape), ...)
+        where: tuple[Any, ...] = (*_extents(proto, shape), ...)
         if whole[where].size != values.size or whole.dtype != values.dtype or covered[where].any():
             raise FormatError("the slices overlap, or do not hold what they declare.")
         whole[where], covered[where] = values.reshape(whole[where].shape), True
@@ -232,4 +232,5 @@ def _slice_key(name: bytes, proto: Message) -> bytes:
 def _ordered(number: int) -> bytes:
     """Two's complement in as few bytes as will do, with as many leading bits flipped as there are bytes."""
     size = max(number, ~number).bit_length() // 7 + 1
-    return (number % 256**size ^ (2**size - 1) << 7 * size).to_bytes(size, "big")
+    flipped = ((1 << size) - 1) << (7 * size)
+    return (number % (1 << 8 * size) ^ flipped).to_bytes(size, "big")

@@ -153,7 +153,7 @@ class Inliner:
         """Where a named output starts among all the outputs of a node."""
         if node.op in _CALLS:
             return 0
-        op = self._functions[node.op].signature if node.op in self._functions else self._ops.get(node.op)
+        op: Message = self._functions[node.op].signature if node.op in self._functions else self._ops.get(node.op)
         index = 0
         for each in op.output_arg if op else ():
             if each.name == output:

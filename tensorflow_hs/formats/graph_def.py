@@ -13,10 +13,11 @@ import numpy as np
 from tensorflow_hs.errors import Error, FormatError
 from tensorflow_hs.formats import summaries as summaries  # A graph from a file may hold these ops.
 from tensorflow_hs.formats.attributes import Foreign, read_attribute, write_attribute
+from tensorflow_hs.formats.collector import collector_paused
 from tensorflow_hs.formats.files import PathLike, explained, read_text, replacing
 from tensorflow_hs.formats.limits import MAX_EXPANDED_BYTES, Allowance
 from tensorflow_hs.formats.messages import Message, as_text, has_misfit_fields, new, parse, parse_text, serialize
-from tensorflow_hs.graph.attrs import key_of
+from tensorflow_hs.graph.attrs import Attrs, key_of
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.records import GraphDef, NodeDef
 
@@ -42,6 +43,7 @@ class NodeReader:
     def __init__(self, producer: int, allowance: Allowance) -> None:
         self._producer, self._allowance = producer, allowance
         self._seen: dict[bytes, tuple[Any, bool]] = {}
+        self._shared: dict[tuple[object, ...], Attrs] = {}
 
     def attribute(self, node: Message, key: str) -> tuple[Any, bool]:
         """An attribute's value, and whether writing that value gives back the same bytes."""
@@ -51,8 +53,10 @@ class NodeReader:
             return None, False
         if (found := self._seen.get(data)) is None:
             spent = self._allowance.spent
-            with explained(f"in attribute {key!r} of node {node.name!r},"):
+            try:
                 value = read_attribute(proto, self._allowance)
+            except FormatError as error:
+                raise error.about(f"in attribute {key!r} of node {node.name!r},") from None
             found = value, isinstance(value, Foreign) or write_attribute(value).SerializeToString() == data
             if len(data) < 256 and spent == self._allowance.spent:  # Most attributes are a few, over and over.
                 self._seen[data] = found
@@ -78,9 +82,20 @@ class NodeReader:
         for field in ("name", "op", "input", "device"):
             proto.ClearField(field)
         rest, library = proto.SerializeToString(), library if calls else b""
-        return NodeDef(name, op, inputs, device, attr, unknown=Remainder(rest, library) if rest or library else None)
+        unknown = Remainder(rest, library) if rest or library else None
+        return NodeDef(name, op, inputs, device, self._attrs(attr), unknown=unknown)
+
+    def _attrs(self, attr: dict[str, Any]) -> Attrs:
+        """Nodes with equal attributes share them, so a large graph takes less memory."""
+        if any(isinstance(value, np.ndarray) for value in attr.values()):
+            return Attrs(attr)
+        key = (*attr, *map(type, attr.values()), *map(key_of, attr.values()))
+        if key not in self._shared:
+            self._shared[key] = Attrs(attr)
+        return self._shared[key]
 
 
+@collector_paused()
 def _from_message(proto: Message, max_expanded_bytes: int) -> GraphDef:
     if has_misfit_fields(proto):
         raise FormatError("it is another kind of message. If it is a SavedModel, give its folder to load_saved_model.")

@@ -232,4 +232,5 @@ def as_text(proto: Message) -> str:
 def has_misfit_fields(proto: Message) -> bool:
     """Whether a declared field came with another wire type: the sign of a message of another kind."""
     declared = proto.DESCRIPTOR.fields_by_number
-    return any(field.field_number in declared for field in unknown_fields.UnknownFieldSet(proto))
+    unknown: Any = unknown_fields.UnknownFieldSet(proto)
+    return any(field.field_number in declared for field in unknown)
