@@ -14,6 +14,7 @@ import returns
 F = TypeVar("F", bound=Callable[..., object])
 
 _LIBRARIES = (os.path.dirname(__file__) + os.sep, os.path.dirname(returns.__file__) + os.sep)
+_OUR_FILES: set[str] = set()
 _BOUNDARIES: set[str] = set()
 
 
@@ -71,8 +72,10 @@ def caller() -> Origin | None:
     frame: FrameType | None = sys._getframe(2)
     while frame is not None:
         code = frame.f_code
-        if not code.co_filename.startswith(_LIBRARIES):
-            return Origin(code, frame.f_lasti)
+        if code.co_filename not in _OUR_FILES:
+            if not code.co_filename.startswith(_LIBRARIES):
+                return Origin(code, frame.f_lasti)
+            _OUR_FILES.add(code.co_filename)
         if code.co_qualname in _BOUNDARIES:
             break
         frame = frame.f_back

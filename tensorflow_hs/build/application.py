@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol, final
 
 from tensorflow_hs.graph.attrs import key_of
@@ -10,9 +11,10 @@ from tensorflow_hs.graph.inference import infer
 from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.types import TensorType
-from tensorflow_hs.origin import caller
+from tensorflow_hs.origin import Origin
 
 NO_ATTRS: Mapping[str, Any] = {}
+_TYPE = attrgetter("type")
 
 
 class Operand(Protocol):
@@ -46,19 +48,22 @@ class Application:
         self,
         definition: Op,
         inputs: Sequence[Operand],
+        origin: Origin | None,
         name: str | None = None,
-        attrs: Mapping[str, Any] = NO_ATTRS,
+        attrs: Mapping[str, Any] | None = None,
         controls: tuple[str, ...] = (),
     ) -> None:
         self.definition = definition
         self.inputs = inputs
+        self.origin = origin
         self.name = name
-        self.attrs = attrs  # those beyond the definition's own
+        self.attrs = attrs or NO_ATTRS  # those beyond the definition's own
         self.controls = controls
         self.key: Hashable = (definition.key, key_of(attrs)) if attrs else definition.key
-        self.input_types = types = tuple([x.type for x in inputs])
-        self.types = infer(definition, types)
-        self.origin = caller()
+        self.input_types: tuple[TensorType, ...] = ()
+        if inputs:
+            self.input_types = (inputs[0].type, inputs[1].type) if len(inputs) == 2 else tuple(map(_TYPE, inputs))
+        self.types = infer(definition, self.input_types)
         self._summary: Summary | None = None
         self.last_render: tuple[Hashable, Hashable, NodeDef] | None = None
 
@@ -99,8 +104,7 @@ def _unpickled(rows: list[tuple[Any, ...]]) -> Application:
     for definition, places, name, attrs, controls, origin in rows:
         sources = [(made[source] if isinstance(source, int) else source, index) for source, index in places]
         inputs = [_Input(x, i, x.output_type(i) if isinstance(x, NodeDef) else x.types[i]) for x, i in sources]
-        made.append(Application(definition, inputs, name, attrs, controls))
-        made[-1].origin = origin
+        made.append(Application(definition, inputs, origin, name, attrs, controls))
     return made[-1]
 
 

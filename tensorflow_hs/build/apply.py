@@ -18,6 +18,9 @@ from tensorflow_hs.graph.op import Effect, Op, type_of
 from tensorflow_hs.graph.records import NodeDef, Output
 from tensorflow_hs.graph.types import UNKNOWN
 from tensorflow_hs.monad.action import describe
+from tensorflow_hs.origin import Origin, caller
+
+_PURE = Effect.NONE
 
 
 class OpOptions(TypedDict, total=False):
@@ -29,21 +32,24 @@ class OpOptions(TypedDict, total=False):
 
 def apply(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> Expr:
     """The output of a pure op, whose dtype and shape are inferred at once."""
-    application = pure(application_of(op, inputs, name, params))
-    if len(application.types) != 1:
-        raise BuildError(f"{type_of(op)} has {len(application.types)} outputs. Use `apply_many`.")
-    return Expr(application, 0, application.types[0])
+    application = application_of(op, inputs, caller(), name, params)
+    types = application.types
+    if len(types) != 1 or application.definition.effect is not _PURE:
+        pure(application)
+        if len(types) != 1:
+            raise BuildError(f"{type_of(op)} has {len(types)} outputs. Use `apply_many`.")
+    return Expr(application, 0, types[0])
 
 
 def apply_many(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> list[Expr]:
     """The outputs of a pure op that has several."""
-    application = pure(application_of(op, inputs, name, params))
+    application = pure(application_of(op, inputs, caller(), name, params))
     return [Expr(application, index, x) for index, x in enumerate(application.types)]
 
 
 def add_node(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> Build[NodeDef]:
     """The action that adds a node of its own for an op with an effect."""
-    return edit(lambda draft: draft.add(application_of(op, inputs, name, params)))
+    return edit(lambda draft: draft.add(application_of(op, inputs, None, name, params)))
 
 
 def pure(application: Application) -> Application:
@@ -53,7 +59,9 @@ def pure(application: Application) -> Application:
     return application
 
 
-def application_of(op: Op, inputs: Sequence[TensorLike], name: str | None, params: OpParams | None) -> Application:
+def application_of(
+    op: Op, inputs: Sequence[TensorLike], origin: Origin | None, name: str | None, params: OpParams | None
+) -> Application:
     if not isinstance(op, Op):
         raise BuildError(f"Wanted an instance of an Op class, but got {describe(op)}.")
     tensors: Sequence[Tensor] = inputs  # type: ignore[assignment]
@@ -64,7 +72,7 @@ def application_of(op: Op, inputs: Sequence[TensorLike], name: str | None, param
     if name is not None and not isinstance(name, str):
         raise BuildError(f"A name is a str, but got {describe(name)}.")
     if params is None:
-        return Application(op, tensors, name)
+        return Application(op, tensors, origin, name)
     own = op.attrs(*[x.type for x in tensors])
     changed = params(OpDef(name, type_of(op), own, tensors, definition=op)) if callable(params) else params
     if not isinstance(changed, OpDef) or not callable(params):
@@ -74,7 +82,7 @@ def application_of(op: Op, inputs: Sequence[TensorLike], name: str | None, param
     if changed.type == type_of(op):
         news = {k: v for k, v in changed.attrs.items() if k not in own or key_of(v) != key_of(plain(own[k]))}
         changed = replace(changed, attrs=news)
-    return described(changed, len(Application(op, tensors).types) if changed.type != type_of(op) else None)
+    return described(changed, len(Application(op, tensors, None).types) if changed.type != type_of(op) else None)
 
 
 def described(op: OpDef, outputs: int | None) -> Application:
@@ -84,7 +92,7 @@ def described(op: OpDef, outputs: int | None) -> Application:
     definition = definition_of(op.type, op.attrs, op.definition, outputs)
     given = [Expr(NodeDef(x.name, BY_NAME), x.index, UNKNOWN) if isinstance(x, Output) else x for x in op.inputs]
     inputs = alike(*given) if definition.one_dtype else [to_tensor(x) for x in given]
-    Application(definition, inputs)  # the shape rule speaks first, since `attrs` trusts its inputs
+    Application(definition, inputs, None)  # the shape rule speaks first, since `attrs` trusts its inputs
     own = definition.attrs(*[x.type for x in inputs])
     fields = getattr(definition, "__dataclass_fields__", ())
     attrs = {
@@ -92,4 +100,4 @@ def described(op: OpDef, outputs: int | None) -> Application:
         for key, value in op.attrs.items()
         if key not in own or (key not in fields and key_of(value) != key_of(plain(own[key])))
     }
-    return Application(definition, inputs, op.name, attrs, tuple(op.control_inputs))
+    return Application(definition, inputs, caller(), op.name, attrs, tuple(op.control_inputs))

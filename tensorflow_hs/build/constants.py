@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -15,22 +16,25 @@ from tensorflow_hs.graph.attrs import key_of
 from tensorflow_hs.graph.dtypes import FLOAT32, Array, DType, as_array, frozen, has_dtype, widest
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import MAX_RANK
-from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.graph.types import TensorType, new_type
 from tensorflow_hs.monad.action import Action
 from tensorflow_hs.monad.instructions import Request
 
+_FLOAT32_BITS = struct.Struct("f").pack
 _DATA = (np.ndarray, np.generic, int, float, complex, bytes, str, list, tuple, range)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Const(Op):
     """Two constants are equal when their dtypes, shapes and bits are."""
 
     value: Array
+    """Frozen, so that it is a view of the `bytes` that are its key."""
     knows_values = True
 
     def infer(self) -> TensorType:
-        return TensorType(self.value.dtype, self.value.shape, self.value)
+        value = self.value
+        return new_type(value.dtype, value.shape, value, None)
 
     def kernel(self) -> Array:
         return self.value
@@ -48,7 +52,8 @@ class Const(Op):
 
     @property
     def key(self) -> Hashable:
-        return key_of(self.value)
+        value = self.value
+        return key_of(value) if value.base is None else (value.dtype, value.shape, value.base)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and self.key == other.key
@@ -63,7 +68,7 @@ class Const(Op):
 def const_of(data: object, dtype: DType | None = None) -> Const:
     """The op for some data, which it holds a copy of."""
     if type(data) is float and (dtype is None or dtype is FLOAT32) and -3e38 < data < 3e38:
-        return Const(np.ndarray((), FLOAT32, np.float32(data).tobytes()))  # the commonest case, with no checks to make
+        return Const(np.ndarray((), FLOAT32, _FLOAT32_BITS(data)))  # the commonest case, with no checks to make
     if not isinstance(data, _DATA) and (
         isinstance(data, Action | Request | Variable) or not hasattr(data, "__array__")
     ):
@@ -76,7 +81,7 @@ def to_tensor(x: TensorLike, hint: DType | None = None) -> Tensor:
     if isinstance(x, Tensor):
         return x
     try:
-        application = Application(const_of(x, None if type(x) is not float and has_dtype(x) else hint), ())
+        application = Application(const_of(x, None if type(x) is not float and has_dtype(x) else hint), (), None)
     except NotDataError:
         assert isinstance(x, Sequence)
         return _packed(x, hint)
@@ -85,9 +90,11 @@ def to_tensor(x: TensorLike, hint: DType | None = None) -> Tensor:
 
 def alike(*operands: TensorLike) -> list[Tensor]:
     """The operands as tensors, with Python numbers and lists in the dtype of the others."""
+    if len(operands) == 2 and isinstance(first := operands[0], Tensor):  # the commonest case, with no search
+        return [first, to_tensor(operands[1], first.type.dtype)]
     for x in operands:
         if isinstance(x, Tensor) and (hint := x.type.dtype) is not None:
-            return [x if isinstance(x, Tensor) else to_tensor(x, hint) for x in operands]
+            return [to_tensor(x, hint) for x in operands]
     alone = [to_tensor(x) if has_dtype(x) or _holds_a_tensor(x) else None for x in operands]
     typed = [x.type.dtype for x in alone if x is not None and x.dtype is not None]
     python = [] if typed else [_dtype_alone(x) for x, tensor in zip(operands, alone) if tensor is None]

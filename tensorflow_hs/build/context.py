@@ -124,10 +124,10 @@ def group(nodes: object, **options: Unpack[OpOptions]) -> Build[ControlNode]:
     kept = snapshot(nodes)
 
     def add(draft: Draft) -> ControlNode:
-        alone = application_of(NoOp(), (), options.get("name"), options.get("params"))
+        alone = application_of(NoOp(), (), None, options.get("name"), options.get("params"))
         controls = (*alone.controls, *_names(draft, kept))
         return ControlNode(
-            draft.add(Application(alone.definition, alone.inputs, alone.name, alone.attrs, controls)).name
+            draft.add(Application(alone.definition, alone.inputs, None, alone.name, alone.attrs, controls)).name
         )
 
     return edit(add)

@@ -6,16 +6,17 @@ Haskell: `getOrAddOp`, `addNewOp` and `render`.
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Sequence
 from typing import cast
 
-from tensorflow_hs.build.application import Application, Operand, inputs_first
+from tensorflow_hs.build.application import Application, Operand
 from tensorflow_hs.build.tensor import Tensor, Value
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import Attrs, key_of
+from tensorflow_hs.graph.chain import Chain
 from tensorflow_hs.graph.op import Op, type_of
-from tensorflow_hs.graph.records import NodeDef, Output, Unique, spell
-from tensorflow_hs.graph.state import GraphState, NodeTable
+from tensorflow_hs.graph.records import NodeDef, Output, Unique, new_node, spell
+from tensorflow_hs.graph.state import GraphState, NodeTable, new_state
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.origin import Origin
 
@@ -35,11 +36,14 @@ def check_name(name: object, origin: Origin | None = None) -> None:
         )
 
 
-def lineage(definition: Op, types: tuple[TensorType, ...], parents: list[NodeDef]) -> int:
+def lineage(definition: Op, types: tuple[TensorType, ...], parents: Sequence[NodeDef]) -> int:
     """Leaves out a node's Python, since two runs of one action may make two equal lambdas."""
-    if parents:
-        return hash((definition.type_name, *[parent.lineage for parent in parents]))
-    return hash(definition.key if definition.knows_values else types)
+    if not parents:
+        return hash(definition.key if definition.knows_values else types)
+    digest = hash(definition.type_name)
+    for parent in parents:
+        digest = hash((digest, parent.lineage))
+    return digest
 
 
 class Draft:
@@ -62,24 +66,26 @@ class Draft:
         self._unique = int(state.next_unique)
         self.move_to(state.current_scope, state.default_device)
 
-    def move_to(self, scope: Iterable[str], device: str | None) -> None:
+    def move_to(self, scope: Sequence[str], device: str | None) -> None:
         """Sets where the next nodes of this draft go."""
-        self._prefix = "".join([f"{name}/" for name in scope])
+        self._prefix = "".join([f"{name}/" for name in scope]) if scope else ""
         if self._prefix:
             check_name(self._prefix)
         self._device = device or ""
         self._context = (self._prefix, self._device, self.state.default_control_inputs)
-        self._controls: tuple[str, ...] | None = None
+        self._controls: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._done: dict[Application, NodeDef] = {}
 
     def finish(self) -> GraphState:
         state = self.state
         if not self.added:
             return state
-        return GraphState(
+        before = state.rendered_node_defs.in_order
+        after = Chain(self.added, before)
+        return new_state(
             self._table.finish(),
-            NodeTable(self.nodes.finish(), state.rendered_node_defs.in_order + self.added),
-            state.node_buffer + self.added,
+            NodeTable(self.nodes.finish(), after),
+            after if state.node_buffer is before else Chain(self.added, state.node_buffer),
             Unique(self._unique),
             state.default_device,
             state.current_scope,
@@ -109,8 +115,8 @@ class Draft:
 
     def render(self, tensor: Tensor) -> Value:
         """The tensor as an output of a node in this graph."""
-        node = self.node_of(tensor)
-        return Value(node, tensor.index, node.output_type(tensor.index))
+        node, index = self.node_of(tensor), tensor.index
+        return Value(node, index, node.types[index] if index < len(node.types) else node.output_type(index))
 
     def node_of(self, tensor: Operand) -> NodeDef:
         source = tensor.source
@@ -118,38 +124,105 @@ class Draft:
 
     def share(self, root: Application) -> NodeDef:
         """The node for a pure op: an equal one if there is one, else a new one. Each application is visited once."""
-        done = self._done
-        if not self._is_done(root):
-            for application in inputs_first(root, self._is_done):
-                parents, operands, inputs = self._inputs(application)
-                if application.name is None:
-                    key: Hashable = (self._prefix, self._device, application.key, inputs)
-                else:
-                    key = (self._prefix, application.name)
-                node = self._table.get(key)
-                if node is None or application.name is not None:
-                    node = self._table[key] = self._append(application, parents, operands, inputs)
-                else:
-                    self.shared.append(node)
-                done[application] = node
-                application.last_render = self._context, key, node
-        return done[root]
+        return self._done.get(root) or self._recall(root) or self._walk(root, shared=True)
 
-    def add(self, application: Application) -> NodeDef:
+    def add(self, root: Application) -> NodeDef:
         """A new node, which is never shared."""
-        for x in application.inputs:
-            self.node_of(x)
-        return self._append(application, *self._inputs(application))
+        return self._walk(root, shared=False)
+
+    def _walk(self, application: Application, *, shared: bool) -> NodeDef:
+        """Goes down to each input that has no node yet, and places each application on the way back up."""
+        done, waiting = self._done, []
+        parents: list[NodeDef]
+        inputs, parents = iter(application.inputs), []
+        while True:
+            for x in inputs:
+                source = x.source
+                if isinstance(source, NodeDef):
+                    parents.append(self.own(source))
+                elif node := done.get(source) or ((source.last_render or source.name) and self._recall(source)):
+                    parents.append(node)
+                else:
+                    waiting.append((application, inputs, parents))
+                    application, inputs, parents = source, iter(source.inputs), []
+                    break
+            else:
+                if not waiting:
+                    return self._place(application, parents, None, shared)
+                user, inputs, siblings = waiting.pop()
+                siblings.append(self._place(application, parents, user, True))
+                application, parents = user, siblings
+
+    def _place(
+        self, application: Application, parents: list[NodeDef], user: Application | None, shared: bool
+    ) -> NodeDef:
+        """The node for an application whose inputs all have theirs. `user` is the one that takes it as an input."""
+        operands: tuple[str, ...] = ()
+        if len(parents) > 8:
+            operands = tuple([spell(parent.name, x.index) for parent, x in zip(parents, application.inputs)])
+        else:  # for a few inputs, this is quicker
+            for parent, x in zip(parents, application.inputs):
+                operands += (spell(parent.name, x.index) if x.index else parent.name,)
+        has_controls = application.controls or self._context[2]
+        inputs = operands + self._spell_controls(application.controls) if has_controls else operands
+        name, prefix = application.name, self._prefix
+        key = (prefix, self._device, application.key, inputs) if name is None else (prefix, name)
+        node = self._table.get(key) if shared and name is None else None
+        if node is not None:
+            self.shared.append(node)
+        else:
+            definition = application.definition
+            op = definition.type_name if definition.built_in else type_of(definition)
+            # A Python number is blamed on the op that it was given to.
+            origin = application.origin or (user and user.origin) or self.origin
+            if self.origin is not None and self.origin.gradient_of:
+                origin = self.origin
+            node = new_node(
+                self._automatic_name(op) if name is None else self._explicit_name(name, origin),
+                op,
+                inputs,
+                self._device,
+                Attrs(application.attrs, definition, application.input_types),
+                definition,
+                None,
+                operands,
+                application.types,
+                origin,
+                self._serial + len(self.added),
+                name is None,
+                lineage(definition, application.types, parents),
+            )
+            self.nodes[node.name] = node
+            self.added.append(node)
+            if not shared:
+                return node
+            self._table[key] = node
+        self._done[application] = node
+        application.last_render = self._context, key, node
+        return node
+
+    def _automatic_name(self, op: str) -> str:
+        while True:
+            name = f"{self._prefix}{op.lstrip('_')}_{self._unique}"
+            self._unique += 1
+            if name not in self.nodes:
+                return name
+
+    def _explicit_name(self, name: str, origin: Origin | None) -> str:
+        check_name(f"x{name}" if self._prefix and name else name, origin)
+        self._check_free(self._prefix + name, origin)
+        return self._prefix + name
+
+    def _check_free(self, name: str, origin: Origin | None) -> None:
+        if first := self.nodes.get(name):
+            place = f" made at {first.origin.place}" if first.origin else ""
+            raise BuildError(
+                f"The name {name!r} is taken, by a {first.op}{place}. Choose another, or use `with_name_scope`.", origin
+            )
 
     def insert(self, node: NodeDef) -> None:
         """Adds a finished node, whose serial is `next_serial`."""
-        if node.name in self.nodes:
-            first = self.nodes[node.name]
-            place = f" made at {first.origin.place}" if first.origin else ""
-            raise BuildError(
-                f"The name {node.name!r} is taken, by a {first.op}{place}. Choose another, or use `with_name_scope`.",
-                node.origin,
-            )
+        self._check_free(node.name, node.origin)
         self.nodes[node.name] = node
         self.added.append(node)
 
@@ -157,20 +230,17 @@ class Draft:
     def next_serial(self) -> int:
         return self._serial + len(self.added)
 
-    def _is_done(self, application: Application) -> bool:
-        """Whether its node is known with no look at its inputs, so that a growing expression is walked only once."""
-        if application in self._done:
-            return True
+    def _recall(self, application: Application) -> NodeDef | None:
+        """Its node, if that is known with no look at its inputs, so that a growing expression is walked only once."""
         last = application.last_render
         if last is not None and last[0] == self._context and self._table.get(last[1]) is last[2]:
             node: NodeDef | None = last[2]
         else:
             node = None if application.name is None else self._named(application)
-        if node is None:
-            return False
-        self._done[application] = node
-        self.shared.append(node)
-        return True
+        if node is not None:
+            self._done[application] = node
+            self.shared.append(node)
+        return node
 
     def _named(self, application: Application) -> NodeDef | None:
         """The node that an expression with a name already has in this scope."""
@@ -215,51 +285,8 @@ class Draft:
                     todo.append((x.source, self.nodes[output.name]))
         return True
 
-    def _inputs(self, application: Application) -> tuple[list[NodeDef], tuple[str, ...], tuple[str, ...]]:
-        """The nodes of the data inputs, their spellings, and those with the control inputs after them."""
-        parents, spellings = [], []
-        for x in application.inputs:
-            source = x.source
-            parent = self._done[source] if type(source) is Application else self.own(source)
-            parents.append(parent)
-            spellings.append(spell(parent.name, x.index) if x.index else parent.name)
-        operands = tuple(spellings)
-        if application.controls:
-            return parents, operands, operands + self._spell_controls(application.controls)
-        if self._controls is None:
-            self._controls = self._spell_controls(())
-        return parents, operands, operands + self._controls
-
     def _spell_controls(self, own: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple([f"^{self.lookup(name).name}" for name in sorted(self.state.default_control_inputs.union(own))])
-
-    def _append(
-        self, application: Application, parents: list[NodeDef], operands: tuple[str, ...], inputs: tuple[str, ...]
-    ) -> NodeDef:
-        definition, origin = application.definition, application.origin
-        op = type_of(definition)
-        if origin is None or (self.origin is not None and self.origin.gradient_of):
-            origin = self.origin
-        if application.name is None:
-            while (name := f"{self._prefix}{op.lstrip('_')}_{self._unique}") in self.nodes:
-                self._unique += 1
-            self._unique += 1
-        else:
-            check_name(application.name if not self._prefix or not application.name else f"x{application.name}", origin)
-            name = self._prefix + application.name
-        node = NodeDef(
-            name,
-            op,
-            inputs,
-            self._device,
-            Attrs(application.attrs, definition, application.input_types),
-            definition=definition,
-            operands=operands,
-            types=application.types,
-            origin=origin,
-            serial=self._serial + len(self.added),
-            automatic=application.name is None,
-            lineage=lineage(definition, application.types, parents),
-        )
-        self.insert(node)
-        return node
+        if own not in self._controls:
+            names = sorted(self.state.default_control_inputs.union(own))
+            self._controls[own] = tuple([f"^{self.lookup(name).name}" for name in names])
+        return self._controls[own]

@@ -5,7 +5,7 @@ A node whose shapes were all known when it was made skips its checks, and each v
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,11 @@ from tensorflow_hs.build.constants import Const
 from tensorflow_hs.engines.evaluate import blamed, evaluate
 from tensorflow_hs.engines.plan import Plan, Tracer
 from tensorflow_hs.errors import Error
-from tensorflow_hs.graph.dtypes import Array, DType
+from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.records import NodeDef, spell
+from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.resources import Resources
-
-# A node, its kernel and dtype if it can be trusted with no checks, and the values that nothing needs after it.
-Step = tuple[NodeDef, Callable[..., Any] | None, DType | None, list[str]]
 
 
 class Stepwise:
@@ -29,14 +27,15 @@ class Stepwise:
         self.resources = resources
         self.tracer = tracer
         self.constants: dict[str, Array] = {}
+        self.steps: list[tuple[NodeDef, bool]] = []
+        """Each node, and whether its kernel can be trusted with no checks."""
+        self.last_user: dict[str, NodeDef | None] = {}
+        """For each value, the node after which it is freed; None for a fetch."""
+
         trusting = tracer is None and all(x.known is None for x in plan.feeds.values())
         # The tensors that are sure to be arrays of just the type that they were built with.
-        settled = {
-            name
-            for name, x in plan.feeds.items()
-            if x.dtype is not None and x.dtype.kind in "bfc" and _is_settled(x.shape, x.dtype)
-        }
-        self.steps: list[Step] = []
+        settled = {name for name, x in plan.feeds.items() if _is_settled(x) and x.dtype.kind not in "iu"}
+        last_user, pure, previous = self.last_user, Effect.NONE, None
         for node in plan.nodes:
             op = node.definition
             if type(op) is Const and trusting:
@@ -44,46 +43,45 @@ class Stepwise:
                 settled.add(node.name)
                 continue
             trusted = False
-            if op.outputs is None and not op.gives_ref:
-                x = node.types[0]
-                if x.dtype is not None and _is_settled(x.shape, x.dtype):
-                    pure = trusting and op.built_in and op.effect is Effect.NONE
-                    trusted = pure and settled.issuperset(node.operands)
-                    # A shape rule may check an integer input's values, so one that is not known must be checked.
-                    if x.dtype.kind not in "iu" or x.value is not None:
-                        settled.add(node.name)
-            self.steps.append((node, op.kernel, x.dtype, []) if trusted else (node, None, None, []))
-        needed = {*plan.fetches, *self.constants}
-        for node, kernel, _, dead in reversed(self.steps):
-            outputs = [node.name] if kernel else [spell(node.name, index) for index in range(len(node.types))]
-            for name in (*outputs, *node.operands):
-                if name not in needed:
-                    needed.add(name)
-                    dead.append(name)
+            if op.outputs is None and not op.gives_ref and ((x := node.types[0]) is previous or _is_settled(x)):
+                trusted = trusting and op.built_in and op.effect is pure and settled.issuperset(node.operands)
+                # A shape rule may check an integer input's values, so one that is not known must be checked.
+                if x is previous or x.dtype.kind not in "iu" or x.value is not None:
+                    settled.add(node.name)
+                    previous = x
+            self.steps.append((node, trusted))
+            for name in node.operands:
+                last_user[name] = node
+        last_user.update(dict.fromkeys(plan.fetches))
 
     def __call__(self, feeds: Sequence[Array]) -> list[Array]:
-        values = dict(zip(self.plan.feeds, feeds), **self.constants)
+        values: dict[str, Any] = self.constants | dict(zip(self.plan.feeds, feeds))
+        value_of, last_user, asarray = values.__getitem__, self.last_user.get, np.asarray
         with self.resources.lock, np.errstate(all="ignore"):
-            for node, kernel, dtype, dead in self.steps:
-                if kernel is None:
-                    self._checked(node, values)
-                else:
+            for node, trusted in self.steps:
+                if trusted:
                     try:
-                        values[node.name] = np.asarray(kernel(*[values[name] for name in node.operands]), dtype)
+                        result = node.definition.kernel(*map(value_of, node.operands))
+                        values[node.name] = asarray(result, node.types[0].dtype)
                     except Exception as error:
                         raise blamed(node, error) from (None if isinstance(error, Error) else error)
-                for name in dead:
-                    del values[name]
+                else:
+                    self._checked(node, values)
+                for name in node.operands:
+                    if last_user(name) is node:
+                        values[name] = None
             return [values[name].copy() for name in self.plan.fetches]
 
     def _checked(self, node: NodeDef, values: dict[str, Any]) -> None:
         outputs = evaluate(node, [values[name] for name in node.operands], self.resources, self.tracer)
         for index, output in enumerate(outputs):
-            values.setdefault(spell(node.name, index), output)
+            name = spell(node.name, index)
+            if name in self.last_user:
+                values.setdefault(name, output)
 
     def explain(self, feeds: Sequence[Array]) -> str:
         return str(self.plan)
 
 
-def _is_settled(shape: tuple[int | None, ...] | None, dtype: DType) -> bool:
-    return shape is not None and None not in shape and dtype.kind != "V"
+def _is_settled(x: TensorType) -> bool:
+    return x.shape is not None and None not in x.shape and x.dtype is not None and x.dtype.kind != "V"

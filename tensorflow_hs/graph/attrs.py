@@ -72,7 +72,7 @@ class Attrs(Mapping[str, Any]):
 
     def __init__(
         self,
-        given: Mapping[str, Any] = MappingProxyType({}),
+        given: Mapping[str, Any] | None = None,
         op: _HasAttrs | None = None,
         types: tuple[Any, ...] = (),
     ) -> None:

@@ -12,6 +12,8 @@ from tensorflow_hs.graph.op import Effect, Op, type_of
 from tensorflow_hs.graph.shapes import MAX_RANK, as_shape, is_static, size_of
 from tensorflow_hs.graph.types import TensorType
 
+_SIGNED = frozenset(map(np.dtype, "bhiq"))
+
 
 def infer(op: Op, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
     """The types of the op's outputs, or an error that names it."""
@@ -19,10 +21,9 @@ def infer(op: Op, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         outputs = apply_rule(op, inputs)
     except Error as error:
         raise error.about(type_of(op)) from error.__cause__
-    if not op.knows_values:
-        for output in outputs:
-            if output.known is not None or (output.dtype is not None and output.dtype.kind == "i"):
-                return _with_values(op, inputs, outputs)
+    for output in outputs:
+        if (output.known is not None or output.dtype in _SIGNED) and not op.knows_values:
+            return _with_values(op, inputs, outputs)
     return outputs
 
 
@@ -62,9 +63,7 @@ def _with_values(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorT
 
 
 def _is_small_integer(x: TensorType) -> bool:
-    return (
-        x.dtype is not None and x.dtype.kind == "i" and is_static(x.shape) and (size_of(x.shape) or 0) <= 2 * MAX_RANK
-    )
+    return x.dtype in _SIGNED and is_static(x.shape) and (size_of(x.shape) or 0) <= 2 * MAX_RANK
 
 
 def _fold(op: Op, inputs: Sequence[TensorType]) -> Sequence[object] | None:

@@ -8,7 +8,7 @@ import importlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from tensorflow_hs.errors import BuildError, RunError
 from tensorflow_hs.graph.attrs import key_of, plain
@@ -72,10 +72,14 @@ class Op:
         if cls.built_in and BUILT_IN.setdefault(cls.type_name, cls).__module__ != cls.__module__:
             raise TypeError(f"{cls.type_name} is defined in {BUILT_IN[cls.type_name].__module__} already.")
 
-    @property
-    def outputs(self) -> int | None:
-        """None for the usual single output. With a number, each of the three rules has a sequence in its place."""
-        return None
+    if TYPE_CHECKING:  # so that a subclass may have either an attribute or a property
+
+        @property
+        def outputs(self) -> int | None:
+            """None for the usual single output. With a number, each of the three rules has a sequence in its place."""
+
+    else:
+        outputs = None
 
     def infer(self, *inputs: Any, **_: Any) -> Any:
         """The type of the output."""
@@ -125,8 +129,9 @@ class Op:
     @property
     def key(self) -> Any:
         """Equal for two ops that mean the same, which is what lets them be shared."""
-        settings = self._settings()
-        return (type(self), *map(key_of, settings.values())) if settings else type(self)
+        if not hasattr(self, "__dataclass_fields__") and not self.__dict__:
+            return type(self)
+        return type(self), *map(key_of, self._settings().values())
 
     def _settings(self) -> dict[str, Any]:
         if "__slots__" not in type(self).__dict__:

@@ -19,12 +19,15 @@ def ancestors(
         spelling = todo.pop()
         if spelling in found or spelling in fed:
             continue
-        node = lookup(node_name(spelling) if ":" in spelling or spelling[0] == "^" else spelling)
-        if node.name in found or (spelling[0] == "^" and _is_fed_whole(node, fed)):
-            continue
+        if ":" in spelling or "^" in spelling:
+            node = lookup(node_name(spelling))
+            if node.name in found or (spelling[0] == "^" and _is_fed_whole(node, fed)):
+                continue
+        else:
+            node = lookup(spelling)
         found[node.name] = node
         todo += node.operands
-        if controls and len(node.input) > len(node.operands):
+        if controls and node.input is not node.operands:
             todo += [spelling for spelling in node.input if spelling[0] == "^"]
     return sorted(found.values(), key=attrgetter("serial"))
 
@@ -36,8 +39,9 @@ def _is_fed_whole(node: NodeDef, fed: Container[str]) -> bool:
 def last_writes(nodes: Sequence[NodeDef]) -> dict[str, NodeDef]:
     """For each node that is a write or waits for one, the latest such write. The nodes are in creation order."""
     last: dict[str, NodeDef] = {}
+    write = Effect.WRITE
     for node in nodes:
-        if node.definition.effect is Effect.WRITE:
+        if node.definition.effect is write:
             last[node.name] = node
         elif last and (writes := [last[name] for name in map(node_name, node.input) if name in last]):
             last[node.name] = max(writes, key=attrgetter("serial"))

@@ -13,6 +13,7 @@ from typing import Any, cast
 from tensorflow_hs.errors import BuildError, MissingExtraError
 from tensorflow_hs.graph.attrs import Attrs
 from tensorflow_hs.graph.op import Op, Undefined
+from tensorflow_hs.graph.quick import quick
 from tensorflow_hs.graph.types import UNKNOWN, TensorType
 from tensorflow_hs.origin import Origin
 
@@ -123,6 +124,9 @@ class NodeDef:
     def __setstate__(self, values: list[Any]) -> None:
         for each, value in zip(fields(self), values):
             object.__setattr__(self, each.name, value)
+
+
+new_node = quick(NodeDef)
 
 
 @dataclass(frozen=True, slots=True, repr=False)

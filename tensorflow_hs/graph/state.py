@@ -12,6 +12,7 @@ from typing import final
 from immutables import Map
 
 from tensorflow_hs.graph.chain import Chain
+from tensorflow_hs.graph.quick import quick
 from tensorflow_hs.graph.records import NodeDef, Output, Unique, picture
 
 
@@ -73,7 +74,7 @@ class GraphState:
 
     def in_context_of(self, other: GraphState) -> GraphState:
         """This graph, with the scope, device and control inputs of another state."""
-        return GraphState(
+        return new_state(
             self.rendered_nodes,
             self.rendered_node_defs,
             self.node_buffer,
@@ -96,4 +97,8 @@ class GraphState:
         return picture(self)
 
 
-EMPTY = GraphState()
+new_state = quick(GraphState)
+
+_NO_NODES = NodeTable.of()
+
+EMPTY = GraphState(rendered_node_defs=_NO_NODES, node_buffer=_NO_NODES.in_order)

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import INTEGERS, Array, DType, dtype_name, kind_names
+from tensorflow_hs.graph.quick import quick
 from tensorflow_hs.graph.shapes import MAX_RANK, Shape, show, size_of
 
 
@@ -47,6 +48,8 @@ class TensorType:
     def __repr__(self) -> str:
         return f"<TensorType {self}>"
 
+
+new_type = quick(TensorType)
 
 UNKNOWN = TensorType(cast(DType, None), None)
 """The type of an undefined op's outputs. No shape rule is ever given it."""

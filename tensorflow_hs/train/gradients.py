@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tensorflow_hs.build.application import Application
 from tensorflow_hs.build.constants import snapshot, to_tensor
 from tensorflow_hs.build.draft import Draft
@@ -17,13 +19,15 @@ from tensorflow_hs.errors import BuildError, DTypeError, Error, ShapeError
 from tensorflow_hs.graph.dtypes import INEXACT
 from tensorflow_hs.graph.order import ancestors, last_writes
 from tensorflow_hs.graph.records import NodeDef, Output, spell
-from tensorflow_hs.graph.shapes import compatible
+from tensorflow_hs.graph.shapes import compatible, is_static
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.broadcasting import unbroadcast
 from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.sources import Identity, StopGradient
 from tensorflow_hs.ops.variables import read_value
 from tensorflow_hs.origin import Origin, boundary
+
+_USUAL = frozenset(map(np.dtype, "fd"))
 
 
 def gradients(y: TensorLike, xs: Iterable[Tensor | Variable]) -> Build[list[Value]]:
@@ -80,7 +84,9 @@ class _Backward:
         for node in ancestors(draft.nodes.__getitem__, [root], controls=False):
             if not moving.isdisjoint(node.operands) and type(node.definition) is not StopGradient:
                 path.append(node)
-                moving.update([spell(node.name, i) for i, x in enumerate(node.types) if differentiable(x)])
+                for index, x in enumerate(node.types):
+                    if x.dtype in _USUAL or differentiable(x):
+                        moving.add(spell(node.name, index) if index else node.name)
                 if not node.types:  # an undefined op from a file, of whose outputs any may be in use
                     moving.update(self._outputs_in_use(node, root))
 
@@ -128,16 +134,21 @@ class _Backward:
         inputs = [self._as_read_by(node, operand) for operand in node.operands]
         try:
             terms = op.gradient(dy, y, *inputs)
-            if not isinstance(terms, list | tuple) or len(terms) != len(inputs):
+            if not isinstance(terms, (list, tuple)) or len(terms) != len(inputs):
                 raise BuildError(f"must give a list of {len(inputs)} from `gradient`: a tensor or None for each input.")
             for at, operand in enumerate(node.operands):
                 term = terms[at]
                 if term is not None and operand in moving:
-                    term = to_tensor(term, inputs[at].dtype)
-                    if op.broadcasts and len(inputs) > 1:
-                        term = unbroadcast(term, inputs[at], inputs[:at] + inputs[at + 1 :])
-                    _check_fits(term.type, inputs[at].type, at)
-                    totals[operand] = render(totals[operand] + term if operand in totals else term)
+                    x = inputs[at]
+                    # The same type, with every size known, is the usual case, and needs nothing more.
+                    if not (isinstance(term, Tensor) and term.type is x.type and is_static(x.type.shape)):
+                        term = to_tensor(term, x.dtype)
+                        if op.broadcasts and len(inputs) > 1:
+                            term = unbroadcast(term, x, inputs[:at] + inputs[at + 1 :])
+                        _check_fits(term.type, x.type, at)
+                    if operand in totals:
+                        term = totals[operand] + term
+                    totals[operand] = term if term is dy else render(term)
         except Error as error:
             error.origin = error.origin or node.origin
             subject = f"{node.op} {node.name!r}"
@@ -149,14 +160,14 @@ class _Backward:
         if parent is None:
             output = Output.parse(operand)
             parent, index = self.draft.nodes[output.name], output.index
-        tensor = Value(parent, index, parent.output_type(index))
+        tensor = Value(parent, index, parent.types[0] if parent.types and not index else parent.output_type(index))
         if not parent.definition.gives_ref:
             return tensor
         if self.writes is None:
             self.writes = last_writes(ancestors(self.draft.nodes.__getitem__, [self.y.source.name]))
         if node.name not in self.writes:
             return tensor
-        return Expr(Application(Identity(), [tensor], controls=(self.writes[node.name].name,)), 0, tensor.type)
+        return Expr(Application(Identity(), [tensor], None, controls=(self.writes[node.name].name,)), 0, tensor.type)
 
 
 def _zeros(x: Value) -> Tensor:
