@@ -53,7 +53,7 @@ class Const(Op):
     @property
     def key(self) -> Hashable:
         value = self.value
-        return key_of(value) if value.base is None else (value.dtype, value.shape, value.base)
+        return key_of(value) if value.base is None else (value.shape, value.dtype, value.base)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and self.key == other.key

@@ -12,8 +12,8 @@ T = TypeVar("T")
 def quick(record: type[T]) -> Callable[..., T]:
     """A constructor that takes every field by position and checks nothing.
 
-    A frozen dataclass spends a call on each field that it sets, which was a third of the time that a node took. So this
-    fills in an unfrozen twin, and then turns that into the record.
+    A frozen dataclass spends a slow call on each field that it sets. So this fills in an unfrozen twin, and then turns
+    that into the record.
     """
 
     def freeze(twin: Any) -> None:
