@@ -1,9 +1,28 @@
-"""Property-based testing of graphs, programs and ops of your own. Needs the `testing` extra."""
+"""Property-based testing of graphs, programs and ops of your own. Needs the `testing` extra.
+
+An action is a value, so hypothesis can draw it, shrink it and print it, and a check can run it many ways.
+"""
 
 from tensorflow_hs.errors import extra
 
 with extra("testing"):
+    from tensorflow_hs.testing.actions import Program, builds, graph_states, programs
     from tensorflow_hs.testing.derivatives import check_gradients
+    from tensorflow_hs.testing.expressions import feeds, tensors
+    from tensorflow_hs.testing.graphs import assert_same_graph
     from tensorflow_hs.testing.op_checks import check_op
+    from tensorflow_hs.testing.results import assert_same_results, check_engines_agree
 
-__all__ = ["check_gradients", "check_op"]
+__all__ = [
+    "Program",
+    "assert_same_graph",
+    "assert_same_results",
+    "builds",
+    "check_engines_agree",
+    "check_gradients",
+    "check_op",
+    "feeds",
+    "graph_states",
+    "programs",
+    "tensors",
+]

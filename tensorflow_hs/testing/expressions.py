@@ -1,0 +1,181 @@
+"""Draws expressions from the top down. Each part carries its value, so each op is known to take what it is given."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from hypothesis import note
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
+
+from tensorflow_hs.build.constants import to_tensor
+from tensorflow_hs.build.tensor import Expr, Tensor, to_expr
+from tensorflow_hs.errors import Error
+from tensorflow_hs.graph.dtypes import INEXACT, Array, DType, DTypeLike, as_dtype
+from tensorflow_hs.graph.inference import infer
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import ShapeLike, as_shape
+from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.testing.guesses import DTYPES, Sizes
+from tensorflow_hs.testing.script import Script, array_source
+from tensorflow_hs.testing.smoothness import has_gradient, is_smooth, is_smooth_at
+from tensorflow_hs.testing.uses import OpLike, Use, drawable, find_use, is_moderate
+
+DEPTH = 3
+OPS_TRIED = 6  # for one place in an expression, before a leaf goes there
+
+dtypes = st.sampled_from([*DTYPES[:3], *DTYPES[:2], *DTYPES])
+sides = st.sampled_from([1, 2, 3, 2, 3, 4, 0])
+shapes = st.lists(sides, max_size=3).map(tuple)
+seeds = st.integers(0, 15)
+
+
+@functools.lru_cache(maxsize=1000)
+def arrays(dtype: DType, shape: Sizes) -> st.SearchStrategy[Array]:
+    """Small numbers that every dtype holds exactly."""
+    quarters = st.integers(-12, 12).map(lambda n: n / 4)
+    elements: dict[str, st.SearchStrategy[Any]] = {
+        "b": st.booleans(),
+        "i": st.integers(-9, 9),
+        "u": st.integers(0, 9),
+        "f": quarters,
+        "c": st.builds(complex, quarters, quarters),
+        "O": st.binary(max_size=3),
+    }
+    return npst.arrays(dtype, shape, elements=elements[dtype.kind])
+
+
+@dataclass(frozen=True)
+class Term:
+    source: str
+    type: TensorType
+    """What is known of it as the graph is built."""
+    value: Array
+    varies: bool = False
+    """Whether a run may find other elements than `value` there."""
+    inputs: frozenset[str] = frozenset()
+    """The named tensors and variables that a gradient would flow back to."""
+    has_gradient: bool = True
+
+
+def constant(array: Array) -> Term:
+    return Term(array_source(array), TensorType(array.dtype, array.shape, array), array)
+
+
+class Expressions:
+    """Draws terms whose leaves are constants."""
+
+    def __init__(self, draw: st.DrawFn, ops: Sequence[type[Op] | Op], *, smooth: bool = False) -> None:
+        self.draw, self.ops, self.smooth = draw, ops, smooth
+        self.script = Script()
+
+    def leaf(self, like: Array) -> Term:
+        return constant(like if self.draw(st.booleans()) else self.draw(arrays(like.dtype, like.shape)))
+
+    def term(self, like: Array, depth: int, *, exactly: bool = True) -> Term:
+        """A term of the array's dtype and shape; if not `exactly`, whatever an op makes of something like it."""
+        if depth and self.ops and self.draw(st.integers(0, 2 * depth if exactly else 20)):
+            first, seed = self.draw(st.integers(0, len(self.ops) - 1)), self.draw(seeds)
+            for turn in range(OPS_TRIED):
+                kind = self.ops[(first + turn * 37) % len(self.ops)]  # a stride, since neighbours fail alike
+                use = find_use(kind, like.dtype, like.shape, seed + turn, exactly)
+                if use and (not self.smooth or is_smooth(use)):
+                    term = self._applied(use, [constant(x) for x in use.arrays])
+                    if term and (not exactly or term.type.shape == like.shape):
+                        return self._grown(use, term, depth)
+        return self.leaf(like)
+
+    def _grown(self, use: Use, term: Term, depth: int) -> Term:
+        """Puts a term in the place of each input in turn, where the op can take it."""
+        inputs = [constant(x) for x in use.arrays]
+        for at, array in enumerate(use.arrays):
+            if use.is_data[at]:
+                tried = [*inputs[:at], self.term(array, depth - 1), *inputs[at + 1 :]]
+                grown = self._applied(use, tried)
+                if grown and grown.value.shape == term.value.shape and self.accepts(grown, term):
+                    inputs, term = tried, grown
+        return term
+
+    def accepts(self, grown: Term, before: Term) -> bool:
+        return grown.type.shape == before.type.shape
+
+    def _applied(self, use: Use, inputs: Sequence[Term]) -> Term | None:
+        values = [x.value for x in inputs]
+        value = use.try_on(values)
+        if value is None or not is_moderate(value) or (self.smooth and not is_smooth_at(use, values)):
+            return None
+        for at in [at for at, x in enumerate(inputs) if x.varies]:
+            for fill in (0, -1, 100):  # what it can bear of these, it can bear of any
+                other = use.try_on([*values[:at], np.full(values[at].shape, fill).astype(values[at].dtype), *values[at + 1 :]])
+                if other is None or other.shape != value.shape:
+                    return None
+        try:
+            static = infer(use.op, [x.type for x in inputs])[use.output]
+        except Error:  # it must know more of a shape
+            return None
+        flows = frozenset().union(*[x.inputs for x in inputs]) if value.dtype.kind in INEXACT else frozenset[str]()
+        return Term(
+            self.script.call(use, [x.source for x in inputs]),
+            static,
+            value,
+            any(x.varies for x in inputs),
+            flows,
+            not flows or (has_gradient(use.op) and all(x.has_gradient for x in inputs)),
+        )
+
+    def fresh(self, dtype: DType, shape: Sizes) -> Array:
+        return np.full(shape, b"", object) if dtype.kind == "O" else np.ones(shape, dtype)
+
+
+def tensors(
+    dtype: DTypeLike | st.SearchStrategy[DTypeLike] = None,
+    shape: ShapeLike | st.SearchStrategy[ShapeLike] = None,
+    *,
+    ops: Iterable[OpLike] | None = None,
+    differentiable: bool = False,
+) -> st.SearchStrategy[Expr]:
+    """Expressions over constants, which run without an error and give finite numbers. They shrink towards a constant.
+
+    `dtype` and `shape` are values or strategies, and a size of None is drawn. `ops` names the ops to use, by class,
+    instance or type name; a field of your own op can list its values with `metadata={"examples": [...]}`.
+    `differentiable=True` keeps to ops that are smooth and not steep, so that `check_gradients` can take the result.
+    """
+    kinds = drawable(ops)
+    if dtype is None:
+        dtype = st.sampled_from(DTYPES[1::-1]) if differentiable else dtypes
+        is_free = shape is None and not differentiable
+    else:
+        is_free = False
+        if differentiable and not isinstance(dtype, st.SearchStrategy) and as_dtype(dtype).kind not in INEXACT:
+            raise ValueError(f"Only floats and complex numbers are differentiable, but the dtype is {as_dtype(dtype)}.")
+    dtype_strategy = dtype if isinstance(dtype, st.SearchStrategy) else st.just(as_dtype(dtype))
+    shape_strategy = shape if isinstance(shape, st.SearchStrategy) else st.just(as_shape(shape))
+
+    @st.composite
+    def tensors(draw: st.DrawFn) -> Expr:
+        wanted, partial = as_dtype(draw(dtype_strategy)), as_shape(draw(shape_strategy))
+        sizes = draw(shapes) if partial is None else tuple(draw(sides) if size is None else size for size in partial)
+        drawer = Expressions(draw, kinds, smooth=differentiable)
+        like = drawer.fresh(wanted, sizes)
+        term = drawer.term(like, DEPTH, exactly=partial is not None)
+        if term.value.dtype != wanted and not is_free:
+            term = drawer.term(like, DEPTH)
+        note(f"tensor = {term.source}")
+        return to_expr(to_tensor(drawer.script.evaluate(term.source)))
+
+    return tensors()
+
+
+@st.composite
+def feeds(draw: st.DrawFn, placeholders: Iterable[Tensor]) -> dict[Tensor, Array]:
+    """An array for each placeholder. All unknown sizes are one size, and all of unknown rank have one shape."""
+    size, whole = draw(sides), draw(shapes)
+    found = {}
+    for x in [placeholders] if isinstance(placeholders, Tensor) else placeholders:
+        shape = (size,) * len(whole) if x.shape is None else tuple(size if n is None else n for n in x.shape)
+        found[x] = draw(arrays(as_dtype(x.dtype), shape))
+    return found

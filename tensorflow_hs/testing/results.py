@@ -1,0 +1,135 @@
+"""Compares what programs give."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+from returns.primitives.container import BaseContainer
+
+from tensorflow_hs.build.monad import Build
+from tensorflow_hs.build.tensor import Variable
+from tensorflow_hs.errors import Error
+from tensorflow_hs.graph.dtypes import INEXACT, Array
+from tensorflow_hs.monad.action import Action, checked
+from tensorflow_hs.session.monad import Session
+from tensorflow_hs.session.opening import OpenSession
+from tensorflow_hs.session.runtime import SessionOptions
+from tensorflow_hs.testing.actions import Program
+from tensorflow_hs.testing.closeness import as_result, difference, tolerance_of
+from tensorflow_hs.testing.doubts import shaken_session
+from tensorflow_hs.testing.engines import installed_engines, session_on
+
+ProgramLike = Program | Session[Any] | Build[Any]
+Outcome = dict[str, object]
+"""Each part of a result by its place, such as "result[0]['loss']"."""
+
+SHAKES = 12
+
+
+def assert_same_results(a: ProgramLike, b: ProgramLike, **options: Unpack[SessionOptions]) -> None:
+    """Checks that two programs give the same up to rounding, or fail alike, each in a seeded session of its own.
+
+    >>> import tensorflow_hs as hs
+    >>> assert_same_results(hs.run([hs.constant([1, 2])]), hs.run([hs.constant([1, 3])]))
+    Traceback (most recent call last):
+    AssertionError: The programs differ in result[0]: 2 against 3, at [1] (1 of 2 elements differ).
+    """
+    first, second = [_outcome(each, session_on(options.get("engine", "auto"), **options)) for each in (a, b)]
+    if text := _first_difference(first, second):
+        raise AssertionError(f"The programs differ in {text}.{_script(a)}{_script(b)}")
+
+
+def check_engines_agree(program: ProgramLike, engines: Iterable[str] | None = None) -> None:
+    """Checks that each engine gives what the first one does. A drawn program must also run without an error.
+
+    Besides the engines of `open_session`, there are "hot" and "hot-numpy": "auto", compiling each plan at once to
+    machine code or to numpy. The default is all that are installed. A result may differ by as much as rounding moves
+    it. With "tensorflow", only dtypes and shapes count if the program has a race, a random op, NaN or infinity.
+    """
+    names = installed_engines() if engines is None else list(engines)
+    if isinstance(engines, str) or len(names) < 2:
+        raise ValueError(f"It takes a list of two engines or more to agree, but got {engines!r}.")
+    outcomes = {}
+    for name in names:
+        outcome = outcomes[name] = _outcome(program, session_on(name))
+        if isinstance(program, Program) and isinstance(error := outcome.get("the outcome"), Exception):
+            raise AssertionError(f"On the engine {name!r}, {type(error).__name__}: {error}{_script(program)}") from error
+    first = outcomes[names[0]]
+    for name in names[1:]:
+        if _first_difference(outcomes[name], first):
+            runs = [shaken_session(turn) for turn in range(SHAKES)]
+            shaken = [_outcome(program, session) for session, _ in runs]
+            only_types = "tensorflow" in (name, names[0]) and not all(engine.is_portable for _, engine in runs)
+            if text := _first_difference(outcomes[name], first, shaken, only_types):
+                raise AssertionError(f"The engines {name!r} and {names[0]!r} differ in {text}.{_script(program)}")
+
+
+def _script(program: ProgramLike) -> str:
+    return f"\n\n{program.source}" if isinstance(program, Program) else ""
+
+
+def _outcome(program: ProgramLike, session: OpenSession) -> Outcome:
+    with session:
+        action: Any = program.action if isinstance(program, Program) else checked(program, "a check")
+        try:
+            return _parts(session.perform(action))
+        except Error as error:
+            return {"the outcome": error}
+
+
+def _parts(result: object) -> Outcome:
+    found: Outcome = {"the outcome": "a result"}
+    todo: list[tuple[str, Any]] = [("result", result)]
+    while todo:
+        place, value = todo.pop()
+        if isinstance(value, Mapping):
+            inner = [(f"{place}[{key!r}]", item) for key, item in value.items()]
+        elif isinstance(value, list | tuple):
+            inner = [(f"{place}[{at}]", item) for at, item in enumerate(value)]
+        elif dataclasses.is_dataclass(value) and not isinstance(value, type | Variable):
+            inner = [(f"{place}.{field.name}", getattr(value, field.name)) for field in dataclasses.fields(value)]
+        elif isinstance(value, BaseContainer) and not isinstance(value, Action):
+            inner = [(f"{place}.unwrap()", value._inner_value)]
+        else:
+            found[place] = as_result(value) if isinstance(value, np.ndarray | np.generic | float) else value
+            continue
+        found[place] = f"a {type(value).__name__} of {len(inner)}"
+        todo += reversed(inner)
+    return found
+
+
+def _first_difference(
+    got: Outcome, wanted: Outcome, shaken: Sequence[Outcome] = (), only_types: bool = False
+) -> str | None:
+    for place, b in wanted.items():
+        a = got.get(place, "nothing")
+        if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+            if (a.dtype, a.shape) == (b.dtype, b.shape) and shaken:
+                a = b if only_types else np.where(_within_reach(a, b, [each.get(place) for each in shaken]), b, a)
+            text = difference(a, b)
+        elif isinstance(a, Exception) and type(a) is type(b):
+            text = None
+        else:
+            is_equal = not isinstance(a, np.ndarray) and not isinstance(b, np.ndarray) and a == b
+            text = None if is_equal else f"{a!r} against {b!r}"
+        if text:
+            return f"{place}: {text}"
+    return None
+
+
+def _within_reach(got: Array, wanted: Array, shaken: Sequence[object]) -> Array:
+    """The elements that differ by no more than noise moved them. One that jumped may be anything."""
+    others = [x for x in shaken if isinstance(x, np.ndarray) and (x.dtype, x.shape) == (wanted.dtype, wanted.shape)]
+    if not others:
+        return np.zeros(wanted.shape, bool)
+    runs = np.stack([wanted, *others])
+    if wanted.dtype.kind not in INEXACT:
+        return np.asarray((runs != wanted).any(0))
+    with np.errstate(all="ignore"):
+        spread = abs(runs.astype(complex) - wanted).max(0)
+        is_steady = (np.isnan(runs) | (runs == wanted)).all(0) & (np.isnan(runs) == np.isnan(wanted)).all(0)
+        allowed = 4 * spread + tolerance_of(wanted.dtype) * (1 + abs(wanted))
+        return np.asarray(~is_steady & ~(abs(got.astype(complex) - wanted) > allowed) & (np.isfinite(got) | ~np.isfinite(spread)))

@@ -1,0 +1,188 @@
+"""Finds valid uses of an op from its definition alone.
+
+A shape rule takes partial knowledge, so it can guide the search: first the dtypes are chosen, with every shape unknown,
+and then each input in turn, with the later ones unknown. The kernel has the last word.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+
+from tensorflow_hs.errors import DTypeError, Error
+from tensorflow_hs.graph.dtypes import BOOL, DATA, FLOAT32, INEXACT, INT32, INT64, Array, DType, as_array
+from tensorflow_hs.graph.inference import apply_rule
+from tensorflow_hs.graph.op import BUILT_IN, Effect, Op, find_op
+from tensorflow_hs.graph.shapes import compatible
+from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.ops.base import Elementwise
+from tensorflow_hs.testing.guesses import Sizes, attribute_choices, guess_data, guess_integers, guess_shape
+
+OpLike = type[Op] | Op | str
+"""An op's class, an instance that fixes its attributes, or the type name of one of ours."""
+
+MOST_ELEMENTS = 100
+LARGEST = 1000.0
+GUESSES = 16  # for each input
+
+
+def drawable(ops: Iterable[OpLike] | None) -> list[type[Op] | Op]:
+    """By default, our pure ops but for those that only imported graphs need."""
+    if ops is None:
+        pure = [op for op in BUILT_IN.values() if op.effect is Effect.NONE]
+        ours = [op for op in pure if op.__module__.startswith("tensorflow_hs.ops.") and ".imported" not in op.__module__]
+        return sorted(ours, key=lambda op: (not issubclass(op, Elementwise), op.type_name))
+    found = []
+    for given in [ops] if isinstance(ops, str) else ops:
+        op = find_op(given) if isinstance(given, str) else given
+        if not (isinstance(op, Op) or (isinstance(op, type) and issubclass(op, Op))) or op.effect is not Effect.NONE:
+            raise ValueError(f"`ops` takes pure ops, by class, instance or type name such as 'Add', but got {given!r}.")
+        found.append(op)
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Use:
+    """An op, with arrays that it is known to take."""
+
+    op: Op
+    arrays: tuple[Array, ...]
+    output: int
+    is_data: tuple[bool, ...]
+    """For each input, whether others of its type could stand in for it. An axis or a shape is not data."""
+
+    def result(self, arrays: Sequence[Array]) -> Array:
+        """The output for these inputs, in the shape that the op declares. Raises if the op does."""
+        declared = apply_rule(self.op, [TensorType(x.dtype, x.shape, x) for x in arrays])[self.output]
+        with np.errstate(all="ignore"):
+            made = self.op.kernel(*[x.copy() for x in arrays])
+            made = made if self.op.outputs is None else made[self.output]
+            array = np.asarray(made, declared.dtype) if self.op.built_in else as_array(np.asarray(made), declared.dtype)
+        if not compatible(array.shape, declared.shape):  # the rule lies, which is for the test to find
+            return np.ones([size or 0 for size in declared.shape or ()], declared.dtype)
+        return array
+
+    def try_on(self, arrays: Sequence[Array]) -> Array | None:
+        try:
+            return self.result(arrays)
+        except Exception:
+            return None
+
+
+def is_moderate(array: Array | None) -> bool:
+    """Whether there is a result, and no NaN or huge number in it to drown out what comes after."""
+    return array is not None and (array.dtype.kind not in INEXACT or bool((abs(array) <= LARGEST).all()))
+
+
+@functools.lru_cache(maxsize=20_000)
+def find_use(kind: type[Op] | Op, dtype: DType, shape: Sizes, seed: int, exactly: bool) -> Use | None:
+    """A use that gives this dtype and shape, or if not `exactly`, one that takes something like them."""
+    random = Random(seed)
+    for _ in range(3 if exactly else 12):
+        op = _instance(kind, random, dtype)
+        patterns = _dtype_patterns(op, dtype, exactly) if op else []
+        if op and patterns and (use := _fill(op, random.choice(patterns), random, dtype, shape, exactly)):
+            return use
+    return None
+
+
+def _instance(kind: type[Op] | Op, random: Random, dtype: DType) -> Op | None:
+    if isinstance(kind, Op):
+        return kind
+    attrs = {}
+    for name, (values, optional) in _choices(kind).items():
+        if not values:
+            return None
+        if not optional or random.random() < 0.5:
+            attrs[name] = dtype if isinstance(values[0], np.dtype) and random.random() < 0.5 else random.choice(values)
+            if isinstance(attrs[name], tuple):  # lists tend to be of one length, as `strides` and `ksize` are
+                length = len(next(each for each in attrs.values() if isinstance(each, tuple)))
+                attrs[name] = random.choice([v for v in values if isinstance(v, tuple) and len(v) == length] or values)
+    return kind(**attrs)
+
+
+_choices = functools.cache(attribute_choices)
+_PATTERNS: dict[object, list[tuple[DType, ...]]] = {}
+
+
+def _dtype_patterns(op: Op, dtype: DType, exactly: bool) -> list[tuple[DType, ...]]:
+    """The dtypes of inputs that the op takes: for each number of inputs, the simplest few."""
+    key = (op.key, dtype, exactly)
+    if key not in _PATTERNS:
+        found = _PATTERNS[key] = []
+        for main in dict.fromkeys([dtype, FLOAT32, INT32, np.dtype(np.complex64)]):
+            for count in _arities(op):
+                tried = _likely_patterns(main, count)
+                found += itertools.islice((p for p in tried if _takes(op, p, dtype if exactly else None)), 1)
+            if found:
+                break
+    return _PATTERNS[key]
+
+
+@functools.cache
+def _likely_patterns(main: DType, count: int) -> list[tuple[DType, ...]]:
+    """Each input has the main dtype or one other. The main one comes as often as it can."""
+    others = (INT32, BOOL, FLOAT32, INT64)
+    patterns = dict.fromkeys(p for other in others for p in itertools.product((main, other), repeat=count))
+    return sorted(patterns, key=lambda pattern: -pattern.count(main))
+
+
+def _arities(op: Op) -> range:
+    """Either rule may take `*inputs`, and then the other says how many."""
+    least, is_open = 0, True
+    for rule in (op.kernel, op.infer):
+        kinds = [each.kind for each in inspect.signature(rule).parameters.values() if each.default is each.empty]
+        least = max(least, sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds))
+        is_open = is_open and inspect.Parameter.VAR_POSITIONAL in kinds
+    return range(max(least, 1), 5) if is_open else range(least, least + 1)
+
+
+def _takes(op: Op, pattern: Sequence[DType], wanted: DType | None) -> bool:
+    try:
+        outputs = apply_rule(op, [TensorType(each, None) for each in pattern])
+    except Error as error:
+        return not isinstance(error, DTypeError) and "unknown" in error.message
+    return any(x.dtype.kind in DATA if wanted is None else x.dtype == wanted for x in outputs)
+
+
+def _fill(op: Op, pattern: Sequence[DType], random: Random, dtype: DType, shape: Sizes, exactly: bool) -> Use | None:
+    def fitting(types: Sequence[TensorType]) -> list[int]:
+        """The outputs that may still turn out as wanted."""
+        try:
+            outputs = apply_rule(op, types)
+        except Error as error:
+            return [0] if types[-1].shape is None and "unknown" in error.message else []
+        return [at for at, x in enumerate(outputs) if not exactly or (x.dtype == dtype and compatible(x.shape, shape))]
+
+    types = [TensorType(each, None) for each in pattern]
+    outputs = fitting(types)
+    near, most = [shape], max(MOST_ELEMENTS, math.prod(shape))
+    is_plain = isinstance(op, Elementwise)
+    for at, each in enumerate(pattern):
+        for turn in range(GUESSES if outputs else 0):
+            if each.kind == "i" and not is_plain and random.random() < (0.5 if each == dtype else 1):
+                known = guess_integers(random, near, each)
+                types[at] = TensorType(each, known.shape, known)
+            else:
+                types[at] = TensorType(each, guess_shape(random, near) if turn or at or exactly else shape)
+            if math.prod(types[at].shape or ()) <= most and (outputs := fitting(types)):
+                break
+        else:
+            return None
+        near.append(types[at].shape or ())
+    for _ in range(4):
+        arrays = tuple(guess_data(random, x.shape or (), x.dtype) if x.known is None else x.known for x in types)
+        use = Use(op, arrays, random.choice(outputs), tuple(x.known is None for x in types))
+        result = use.try_on(arrays)
+        if result is None or result.size > 2 * most or (exactly and (result.dtype, result.shape) != (dtype, shape)):
+            continue
+        if is_moderate(result):
+            return use
+    return None
