@@ -16,7 +16,7 @@ from random import Random
 
 import numpy as np
 
-from tensorflow_hs.errors import DTypeError, Error
+from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import BOOL, DATA, FLOAT32, INEXACT, INT32, INT64, Array, DType, as_array
 from tensorflow_hs.graph.inference import apply_rule
 from tensorflow_hs.graph.op import BUILT_IN, Effect, Op, find_op
@@ -147,8 +147,8 @@ def _arities(op: Op) -> range:
 def _takes(op: Op, pattern: Sequence[DType], wanted: DType | None) -> bool:
     try:
         outputs = apply_rule(op, [TensorType(each, None) for each in pattern])
-    except Error as error:
-        return not isinstance(error, DTypeError) and "unknown" in error.message
+    except Error:
+        return False
     return any(x.dtype.kind in DATA if wanted is None else x.dtype == wanted for x in outputs)
 
 
@@ -157,8 +157,8 @@ def _fill(op: Op, pattern: Sequence[DType], random: Random, dtype: DType, shape:
         """The outputs that may still turn out as wanted."""
         try:
             outputs = apply_rule(op, types)
-        except Error as error:
-            return [0] if types[-1].shape is None and "unknown" in error.message else []
+        except Error:
+            return []
         return [at for at, x in enumerate(outputs) if not exactly or (x.dtype == dtype and compatible(x.shape, shape))]
 
     types = [TensorType(each, None) for each in pattern]
