@@ -6,6 +6,7 @@ An action is a value, so hypothesis can draw it, shrink it and print it, and a c
 from tensorflow_hs.errors import extra
 
 with extra("testing"):
+    from tensorflow_hs.plugins import type_strategies  # noqa: F401
     from tensorflow_hs.testing.actions import Program, builds, graph_states, programs
     from tensorflow_hs.testing.derivatives import check_gradients
     from tensorflow_hs.testing.expressions import feeds, tensors

@@ -18,7 +18,7 @@ from tensorflow_hs.testing.uses import OpLike, drawable
 def builds(
     result: st.SearchStrategy[Any] | None = None, *, ops: Iterable[OpLike] | None = None
 ) -> st.SearchStrategy[Build[Any]]:
-    """Actions that add placeholders, variables, tensors, writes and gradients, under scopes, devices and dependencies.
+    """Actions that add placeholders, variables, tensors and writes, under scopes, devices and control dependencies.
 
     Each gives a value from `result`, or by default the last thing that it made. It gives no node a name and takes
     nothing from outside, so it runs from any state, any number of times.
@@ -30,9 +30,9 @@ def builds(
     @st.composite
     def builds(draw: st.DrawFn) -> Build[Any]:
         lines = Statements(draw, kinds)
-        lines.some([lines.placeholder, lines.variable, lines.render, lines.assign, lines.group, lines.gradient])
+        lines.some([lines.placeholder, lines.variable, lines.render, lines.assign, lines.group])
         script = lines.script
-        text = script.text("Build", "action", script.lines[-1].partition(" = ")[0].strip("[]"))
+        text = script.text("Build", "action", script.lines[-1].partition(" = ")[0])
         note(text)
         action: Build[Any] = script.define(text, "action")()
         if result is None:

@@ -6,13 +6,17 @@ that fails is each element tried, to say which is wrong.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Sequence
 
 import numpy as np
 import numpy.typing as npt
 
-from tensorflow_hs.build.tensor import Value
+from tensorflow_hs.build.application import Application, inputs_first
+from tensorflow_hs.build.apply import apply_many
+from tensorflow_hs.build.constants import Const
+from tensorflow_hs.build.tensor import Tensor, Value
 from tensorflow_hs.errors import DTypeError
 from tensorflow_hs.graph.dtypes import INEXACT, Array
 from tensorflow_hs.testing.closeness import type_of_array
@@ -27,11 +31,12 @@ class NotSmoothError(AssertionError):
     """Finite differences say nothing at this point: the function has a kink, a jump or a pole there."""
 
 
-def check_gradients(f: Function, *arrays: npt.ArrayLike, order: int = 2) -> None:
+def check_gradients(f: Function | Tensor, *arrays: npt.ArrayLike, order: int = 2) -> None:
     """Checks the derivatives of `f` at these arrays, up to `order`, against finite differences in float64.
 
     `f` takes a tensor for each array, and gives a tensor, a list of them, or a `Build` that gives either. Integer
     arrays are passed as they are. If `f` mixes in float32 of its own, it is checked in float32, more loosely.
+    In place of both, an expression such as `tensors(differentiable=True)` draws is checked by its float constants.
 
     >>> import tensorflow_hs as hs
     >>> check_gradients(lambda a, b: hs.square(a * b), [0.5, -1.5], 2.0)
@@ -41,11 +46,32 @@ def check_gradients(f: Function, *arrays: npt.ArrayLike, order: int = 2) -> None
     """
     if order < 1:
         raise ValueError(f"`order` counts derivatives, so it is 1 or more, but got {order}.")
+    function, given = _by_constants(f) if isinstance(f, Tensor) else (f, [np.asarray(x) for x in arrays])
     with failing_as("For finite differences"):
-        trial = precise_trial(f, [np.asarray(x) for x in arrays]).differentiate(order)
+        trial = precise_trial(function, given).differentiate(order)
         if not trial.derivatives:
             raise ValueError("There is no gradient to check: `f` must take and give a float or complex tensor.")
         check_derivatives(trial)
+
+
+def _by_constants(y: Tensor) -> tuple[Function, list[Array]]:
+    """An expression as a function of its float constants, and their values."""
+    order: dict[Application, None] = {}
+    for each in inputs_first(y.source, order.__contains__) if isinstance(y.source, Application) else ():
+        order[each] = None
+    values = {x: x.definition.value for x in order if isinstance(x.definition, Const)}
+    values = {x: value for x, value in values.items() if value.dtype.kind in INEXACT}
+
+    def f(*inputs: Tensor) -> Tensor:
+        made: dict[object, Sequence[Tensor]] = {x: [given] for x, given in zip(values, inputs)}
+        for x in order:
+            if x not in made:
+                made[x] = apply_many(x.definition, *[made[each.source][each.index] for each in x.inputs])
+        return made[y.source][y.index]
+
+    if not order or any(not isinstance(each.source, Application) for x in order for each in x.inputs):
+        raise ValueError("Only an expression over constants can be checked by itself. Pass a function and arrays.")
+    return f, list(values.values())
 
 
 def precise_trial(f: Function, arrays: Sequence[Array], knowledge: Knowledge = tuple) -> Trial:
@@ -54,7 +80,9 @@ def precise_trial(f: Function, arrays: Sequence[Array], knowledge: Knowledge = t
         wide = [x.astype(np.result_type(x, np.float64)) if x.dtype.kind in INEXACT else x for x in arrays]
         return Trial(f, wide, knowledge)
     except DTypeError:
-        return Trial(f, arrays, knowledge)
+        with contextlib.suppress(DTypeError):
+            return Trial(f, arrays, knowledge)
+        return Trial(f, [x.astype(np.float32) if x.dtype.kind == "f" else x for x in arrays], knowledge)
 
 
 def check_derivatives(trial: Trial, tolerance: float | None = None) -> None:
@@ -139,7 +167,8 @@ class _Slopes:
         if misses:
             _, place, along = max(misses, key=lambda miss: miss[0])
         claimed, measured = self.claimed(along)[0], self.measured(along, self.step)[0]
-        facts = f"`gradients` gives {claimed:.6g} and finite differences {measured:.6g}, off by {abs(claimed - measured):.3g}"
+        gap = abs(claimed - measured)
+        facts = f"`gradients` gives {claimed:.6g} and finite differences {measured:.6g}, off by {gap:.3g}"
         if self.is_smooth(along):
             return AssertionError(f"{what} is wrong {place}: {facts}.")
         return NotSmoothError(f"{what} cannot be checked {place}: the function is not smooth there. {facts}.")

@@ -98,7 +98,10 @@ def has_race(plan: Plan) -> bool:
     for variable, found in users.items():
         if not any(node.definition.effect is Effect.WRITE for node in found):
             continue
-        if nodes[variable].definition.gives_ref and sum(variable_of.get(x) == variable for n in found for x in n.operands) > 1:
+        if (
+            nodes[variable].definition.gives_ref
+            and sum(variable_of.get(x) == variable for n in found for x in n.operands) > 1
+        ):
             return True
         before = {node.name: {x.name for x in ancestors(nodes.__getitem__, [node.name], plan.feeds)} for node in found}
         for write in (node for node in found if node.definition.effect is Effect.WRITE):

@@ -110,7 +110,9 @@ class Expressions:
             return None
         for at in [at for at, x in enumerate(inputs) if x.varies]:
             for fill in (0, -1, 100):  # what it can bear of these, it can bear of any
-                other = use.try_on([*values[:at], np.full(values[at].shape, fill).astype(values[at].dtype), *values[at + 1 :]])
+                other = use.try_on(
+                    [*values[:at], np.full(values[at].shape, fill).astype(values[at].dtype), *values[at + 1 :]]
+                )
                 if other is None or other.shape != value.shape:
                     return None
         try:

@@ -31,7 +31,9 @@ def assert_same_graph(a: Build[object], b: Build[object]) -> None:
     """
     states = [run_build(action)[1] for action in (a, b)]
     first, second = [_listing(state, list(state.rendered_node_defs.in_order)) for state in states]
-    if first == second or _listing(states[0], _by_structure(states[0])) == _listing(states[1], _by_structure(states[1])):
+    if first == second or _listing(states[0], _by_structure(states[0])) == _listing(
+        states[1], _by_structure(states[1])
+    ):
         return
     changes = [f"{line[0]} {line[1:]}" for line in list(difflib.unified_diff(first, second, n=1))[2:] if line[0] != "@"]
     more = [f"... and {len(changes) - MOST_LINES} more lines"] * (len(changes) > MOST_LINES)

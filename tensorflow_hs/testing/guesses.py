@@ -16,7 +16,7 @@ from tensorflow_hs.graph.op import Op
 
 Sizes = tuple[int, ...]
 
-DTYPES: tuple[DType, ...] = tuple(map(np.dtype, "f4 f8 i4 ? i8 f2 u1 c8".split()))
+DTYPES: tuple[DType, ...] = tuple(map(np.dtype, ["f4", "f8", "i4", "?", "i8", "f2", "u1", "c8"]))
 """Those that are drawn when none is asked for, simplest first."""
 
 _WINDOWS = [(1, 1, 1, 1), (1, 2, 2, 1), (1, 2, 1, 1), (1, 1, 1, 1, 1), (1, 2, 1, 2, 1)]
@@ -37,7 +37,7 @@ _BY_TYPE: dict[str, Sequence[object]] = {
 
 
 def attribute_choices(kind: type[Op]) -> dict[str, tuple[Sequence[object], bool]]:
-    """For each field, some values and whether it may be left out. `metadata={"examples": ...}` on a field has its way."""
+    """For each field, some values and whether it may be left out. A field may list its own "examples" as metadata."""
     found = {}
     for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
         annotation = field.type.__name__ if type(field.type) is type else str(field.type)

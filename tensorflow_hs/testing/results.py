@@ -56,7 +56,9 @@ def check_engines_agree(program: ProgramLike, engines: Iterable[str] | None = No
     for name in names:
         outcome = outcomes[name] = _outcome(program, session_on(name))
         if isinstance(program, Program) and isinstance(error := outcome.get("the outcome"), Exception):
-            raise AssertionError(f"On the engine {name!r}, {type(error).__name__}: {error}{_script(program)}") from error
+            raise AssertionError(
+                f"On the engine {name!r}, {type(error).__name__}: {error}{_script(program)}"
+            ) from error
     first = outcomes[names[0]]
     for name in names[1:]:
         if _first_difference(outcomes[name], first):
@@ -132,4 +134,6 @@ def _within_reach(got: Array, wanted: Array, shaken: Sequence[object]) -> Array:
         spread = abs(runs.astype(complex) - wanted).max(0)
         is_steady = (np.isnan(runs) | (runs == wanted)).all(0) & (np.isnan(runs) == np.isnan(wanted)).all(0)
         allowed = 4 * spread + tolerance_of(wanted.dtype) * (1 + abs(wanted))
-        return np.asarray(~is_steady & ~(abs(got.astype(complex) - wanted) > allowed) & (np.isfinite(got) | ~np.isfinite(spread)))
+        return np.asarray(
+            ~is_steady & ~(abs(got.astype(complex) - wanted) > allowed) & (np.isfinite(got) | ~np.isfinite(spread))
+        )

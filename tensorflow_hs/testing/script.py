@@ -1,4 +1,4 @@
-"""What is drawn is Python source, which is then run. So the script that a failure prints cannot differ from the test."""
+"""What is drawn is Python source, which is then run. So the script that a failure prints is the test itself."""
 
 from __future__ import annotations
 
@@ -85,7 +85,12 @@ class Script:
         return name
 
     def text(self, kind: str, function: str, result: str) -> str:
-        head = ["import numpy as np, tensorflow_hs as hs", *self.imports.values(), f"@hs.{kind}.do", f"def {function}():"]
+        head = [
+            "import numpy as np, tensorflow_hs as hs",
+            *self.imports.values(),
+            f"@hs.{kind}.do",
+            f"def {function}():",
+        ]
         return "\n".join([*head, *(f"    {line}" for line in [*self.lines, f"return {result}"])])
 
     def define(self, text: str, function: str) -> Any:

@@ -54,7 +54,11 @@ def _bends(left: Array, right: Array) -> bool:
 @functools.lru_cache(maxsize=20_000)
 def is_smooth(use: Use) -> bool:
     """Whether floats give floats with no kink at the usual places, and with no gradient held back on purpose."""
-    if not has_gradient(use.op) or use.result(use.arrays).dtype.kind not in INEXACT or not is_smooth_at(use, use.arrays):
+    if (
+        not has_gradient(use.op)
+        or use.result(use.arrays).dtype.kind not in INEXACT
+        or not is_smooth_at(use, use.arrays)
+    ):
         return False
     floats = _floats(use.arrays)
     for level in (0.0, 0.5, 1.0):

@@ -37,7 +37,9 @@ def drawable(ops: Iterable[OpLike] | None) -> list[type[Op] | Op]:
     """By default, our pure ops but for those that only imported graphs need."""
     if ops is None:
         pure = [op for op in BUILT_IN.values() if op.effect is Effect.NONE]
-        ours = [op for op in pure if op.__module__.startswith("tensorflow_hs.ops.") and ".imported" not in op.__module__]
+        ours = [
+            op for op in pure if op.__module__.startswith("tensorflow_hs.ops.") and ".imported" not in op.__module__
+        ]
         return sorted(ours, key=lambda op: (not issubclass(op, Elementwise), op.type_name))
     found = []
     for given in [ops] if isinstance(ops, str) else ops:
