@@ -13,10 +13,11 @@ from tensorflow_hs.build.apply import OpOptions, apply, apply_many
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.dtypes import FLOAT32, NUMBERS, Array
-from tensorflow_hs.graph.op import BUILT_IN, Op
+from tensorflow_hs.graph.dtypes import NUMBERS, Array, DType
+from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, as_axes, broadcast, is_static, show
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
+from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.base import Gradients, integers
 from tensorflow_hs.ops.shapes import rank, reshape, reshape_like, shape_of, sizes_in
 
@@ -65,23 +66,25 @@ def reduce(op: Reduction, x: TensorLike, axis: TensorLike | None, options: OpOpt
     if axis is None:
         if x.shape is not None:
             axis = range(len(x.shape))
-        elif op.keep_dims:  # the gradient of `Range` is a sum, so it is found by name
-            axis = apply(BUILT_IN["Range"](), 0, rank(x), 1)
+        elif op.keep_dims:
+            axis = ranges.range(rank(x))
         else:
             x, axis = reshape(x, [-1]), [0]
     return apply(op, x, integers(axis), **options)
 
 
+def accumulator(dtype: DType, terms: int) -> DType:
+    """The dtype in which to add so many terms, one after another, so that their roundings stay small."""
+    if dtype.char not in "efF":
+        return dtype
+    return np.promote_types(dtype, np.float64 if terms > 256 else np.float32)
+
+
 def total(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
-    """A sum, in a wider dtype where its roundings would add up. numpy adds in pairs only along the last axis."""
-    dtype = x.dtype
-    if dtype.char in "efF":
-        terms = math.prod([x.shape[axis] for axis in axes])
-        if terms > (4096 if x.ndim - 1 in axes and terms == x.shape[-1] else 256):
-            dtype = np.promote_types(dtype, np.float64)
-        elif dtype.char == "e":
-            dtype = FLOAT32
-    summed: Array = x.sum(axes, dtype=dtype, keepdims=keepdims)
+    """An accurate sum, which may be of a wider dtype than `x`."""
+    terms = math.prod([x.shape[axis] for axis in axes])
+    in_lanes = x.ndim - 1 in axes and terms == x.shape[-1]  # a row is added up in many lanes at once
+    summed: Array = x.sum(axes, dtype=accumulator(x.dtype, terms // 16 if in_lanes else terms), keepdims=keepdims)
     return summed
 
 

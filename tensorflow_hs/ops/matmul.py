@@ -8,19 +8,22 @@ from typing import Any, Unpack
 import numpy as np
 
 from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike
+from tensorflow_hs.build.constants import alike, to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, operator
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import INTEGERS, NUMBERS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, broadcast
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.axes import transpose
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import unbroadcast_batch
-from tensorflow_hs.ops.casting import conjugate, in_int64, is_kind, widened
-from tensorflow_hs.ops.shapes import expand_dims, reshape, squeeze
+from tensorflow_hs.ops.casting import conj, conjugate, in_int64, is_kind, widened
+from tensorflow_hs.ops.joins import concat
+from tensorflow_hs.ops.shapes import expand_dims, rank, reshape, squeeze
 
-__all__ = ["matmul"]
+__all__ = ["matmul", "matrix_transpose"]
 
 
 def matrices(x: TensorType) -> tuple[Shape, int | None, int | None]:
@@ -118,7 +121,7 @@ def matmul(
     a, b = alike(a, b)
     ranks = a.type.rank, b.type.rank
     if 1 in ranks and 0 not in ranks:
-        lent = [axis for axis, rank in zip((-2, -1), ranks) if rank == 1]
+        lent = [axis for axis, count in zip((-2, -1), ranks) if count == 1]
         a, transpose_a = (expand_dims(a, 0), False) if ranks[0] == 1 else (a, transpose_a)
         b, transpose_b = (expand_dims(b, 1), False) if ranks[1] == 1 else (b, transpose_b)
         return squeeze(matmul(a, b, transpose_a, transpose_b), lent, **options)
@@ -129,3 +132,14 @@ def matmul(
     if is_kind(a, INTEGERS) and a.dtype not in (np.int32, np.int64):
         return in_int64(op, [a, b], options)
     return apply(op, a, b, **options)
+
+
+def matrix_transpose(x: TensorLike, conjugate: bool = False, **options: Unpack[OpOptions]) -> Expr:
+    """Each matrix of a batch, transposed: the last two axes change places."""
+    x = conj(x) if conjugate else to_tensor(x)
+    if x.shape is None:
+        return transpose(x, concat([ranges.range(rank(x) - 2), [-1, -2] + rank(x)]), **options)
+    count = len(x.shape)
+    if count < 2:
+        raise ShapeError(f"`matrix_transpose` needs a matrix or a batch of them, but got {x.type}.")
+    return transpose(x, [*range(count - 2), count - 1, count - 2], **options)

@@ -1,0 +1,93 @@
+"""The greatest few elements along the last axis."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply_many
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import DTypeError, ShapeError
+from tensorflow_hs.graph.dtypes import INT32, INT64, REALS, Array, DType
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.types import TensorType, require, require_rank
+from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.casting import cast
+from tensorflow_hs.ops.gathers import moved_back
+from tensorflow_hs.ops.indices import as_int32
+from tensorflow_hs.ops.shapes import count_in
+
+__all__ = ["top_k"]
+
+
+@dataclass(frozen=True)
+class TopKV2(Op):
+    sorted: bool = True
+    """If not, any order will do; ours is sorted all the same."""
+    index_type: DType = INT32
+    outputs = 2
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tk": 1}
+
+    def infer(self, x: TensorType, k: TensorType) -> list[TensorType]:
+        require(x, REALS)
+        require_rank(k, 0, "a k")
+        count = count_in(k, "k")
+        if self.index_type not in (np.int16, np.int32, np.int64):
+            raise DTypeError(f"gives indices in int16, int32 or int64, not {self.index_type}.")
+        if x.shape == ():
+            raise ShapeError(f"needs a tensor with at least one axis, but got {x}.")
+        if x.shape and x.shape[-1] is not None:
+            if (count or 0) > x.shape[-1]:
+                raise ShapeError(f"cannot take {count} elements from the last axis of {x}.")
+            if x.shape[-1] - 1 > np.iinfo(self.index_type).max:
+                raise DTypeError(f"cannot count along the last axis of {x} in {self.index_type}.")
+        shape = None if x.shape is None else (*x.shape[:-1], count)
+        return [TensorType(x.dtype, shape), TensorType(self.index_type, shape)]
+
+    def kernel(self, x: Array, k: Array) -> list[Array]:
+        count = k.item()
+        if 0 < count < x.shape[-1] // 16 and not np.isnan(x).any():
+            chosen = _places_of_greatest(x, count)
+            places = np.take_along_axis(chosen, _descending(np.take_along_axis(x, chosen, -1)), -1)
+        else:
+            places = _descending(x)[..., :count]
+        return [np.take_along_axis(x, places, -1), places.astype(self.index_type)]
+
+    def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], x: Tensor, k: Tensor) -> Gradients:
+        return [taken_back(dy[0], x, y[1]), None]
+
+
+def _descending(x: Array) -> Array:
+    """The order of each row from greatest to least, with ties as they came. Negating would not do for all integers."""
+    return x.shape[-1] - 1 - x[..., ::-1].argsort(stable=True)[..., ::-1]
+
+
+def _places_of_greatest(x: Array, count: int) -> Array:
+    """In the order in which they stand, and in time linear in the length of a row."""
+    least = np.partition(x, -count)[..., -count, None]
+    above, tied = x > least, x == least
+    chosen = above | (tied & (tied.cumsum(-1) <= count - above.sum(-1, keepdims=True)))
+    return np.flatnonzero(chosen).reshape(*x.shape[:-1], count) % x.shape[-1]
+
+
+def taken_back(dy: Tensor, x: Tensor, indices: Tensor) -> Tensor:
+    """The gradient of taking `indices` from each row of `x`."""
+    return moved_back(dy, x, lambda places: places[..., :1] + cast(indices, INT64))
+
+
+class Top(NamedTuple):
+    values: Expr
+    indices: Expr
+
+
+def top_k(x: TensorLike, k: int | Tensor = 1, sorted: bool = True, **options: Unpack[OpOptions]) -> Top:
+    """The `values` and `indices` of the `k` greatest elements along the last axis. In a tie, the earlier comes first.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.top_k([1.0, 3.0, 3.0, 2.0], 3).indices)).tolist()
+    [1, 2, 3]
+    """
+    return Top(*apply_many(TopKV2(bool(sorted)), x, as_int32(k), **options))
