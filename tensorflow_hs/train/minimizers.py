@@ -1,31 +1,151 @@
-"""Minimizers, composed of ordinary ops and assignments."""
+"""The minimizers, with TensorFlow's update rules and defaults. Each rule is ordinary ops, which the compiler fuses.
+
+A setting may be a number, a tensor or a variable. Haskell: `gradientDescent` and `adam` of `TensorFlow.Minimize`.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from numbers import Real
 
-from tensorflow_hs.build.context import group
-from tensorflow_hs.build.monad import Build, BuildDo
-from tensorflow_hs.build.tensor import Ref, TensorLike, Value, Variable
-from tensorflow_hs.graph.records import ControlNode
-from tensorflow_hs.ops import references
-from tensorflow_hs.ops.variables import assign, read_value
-from tensorflow_hs.train.minimize import Minimizer
+import numpy as np
 
-__all__ = ["gradient_descent"]
+from tensorflow_hs.build.constants import to_tensor
+from tensorflow_hs.build.tensor import Tensor, Variable
+from tensorflow_hs.errors import BuildError
+from tensorflow_hs.monad.action import describe
+from tensorflow_hs.ops.arithmetic import square
+from tensorflow_hs.ops.exponentials import sqrt
+from tensorflow_hs.train.updates import Point, Setting, Update, minimizer
+
+__all__ = ["adagrad", "adam", "adamw", "gradient_descent", "momentum", "rmsprop"]
 
 
-def gradient_descent(rate: TensorLike) -> Minimizer:
-    """Moves each variable by `-rate * gradient`."""
+def gradient_descent(rate: Setting) -> Update:
+    """Moves each variable by `-rate * gradient`.
 
-    @Build.do
-    def update(variables: Sequence[Variable | Ref], gradients: Sequence[Value]) -> BuildDo[ControlNode]:
-        writes: list[object] = []
-        for v, gradient in zip(variables, gradients):
-            if isinstance(v, Ref):
-                writes.append((yield from references.assign(v, v - rate * gradient)))
-            else:
-                writes.append((yield from assign(v, read_value(v) - rate * gradient)))
-        return (yield from group(writes))
+    >>> import tensorflow_hs as hs
+    >>> with hs.open_session() as s:
+    ...     x = s.perform(hs.initialized_variable(1.0))
+    ...     s.run(s.perform(hs.minimize_with(hs.gradient_descent(0.25), hs.square(hs.read_value(x)), [x])))
+    ...     s.run(x)
+    np.float32(0.5)
+    """
+    settings = [_checked("rate", rate)]
 
-    return update
+    def rule(at: Point) -> tuple[Tensor, Sequence[Tensor]]:
+        [rate] = at.settings(*settings)
+        return -rate * at.gradient, []
+
+    return minimizer("gradient_descent", rule, {})
+
+
+def momentum(rate: Setting, momentum: Setting = 0.9, use_nesterov: bool = False) -> Update:
+    """Moves each variable by `-rate * velocity`, where `velocity = momentum * velocity + gradient`."""
+    settings = [_checked("rate", rate), _checked("momentum", momentum, 0)]
+
+    def rule(at: Point) -> tuple[Tensor, Sequence[Tensor]]:
+        rate, momentum = at.settings(*settings)
+        velocity = momentum * at.slots[0] + at.gradient
+        return -rate * (momentum * velocity + at.gradient if use_nesterov else velocity), [velocity]
+
+    return minimizer("momentum", rule, {"velocity": 0})
+
+
+def adagrad(rate: Setting, initial_accumulator_value: float = 0.1) -> Update:
+    """Divides each step by the root of the sum of all squared gradients so far."""
+    settings = [_checked("rate", rate)]
+    if not isinstance(initial_accumulator_value, Real) or not initial_accumulator_value > 0:
+        raise BuildError(f"`initial_accumulator_value` is a number above 0, but got {initial_accumulator_value!r}.")
+
+    def rule(at: Point) -> tuple[Tensor, Sequence[Tensor]]:
+        [rate] = at.settings(*settings)
+        total = at.slots[0] + square(at.gradient)
+        return -rate * at.gradient / sqrt(total), [total]
+
+    return minimizer("adagrad", rule, {"total": initial_accumulator_value})
+
+
+def rmsprop(
+    rate: Setting, decay: Setting = 0.9, momentum: Setting = 0.0, epsilon: Setting = 1e-10, centered: bool = False
+) -> Update:
+    """Divides each step by the root of a moving mean of squared gradients, which starts at 1.
+
+    If `centered`, that is their moving variance instead.
+    """
+    settings = [_checked("rate", rate), _checked("decay", decay, 0, 1)]
+    settings += [_checked("momentum", momentum, 0), _checked("epsilon", epsilon, 0)]
+    coasts = not (isinstance(momentum, int | float) and momentum == 0)
+
+    def rule(at: Point) -> tuple[Tensor, Sequence[Tensor]]:
+        rate, decay, momentum, epsilon = at.settings(*settings)
+        means = [_moving(at.slots[0], square(at.gradient), decay)]
+        if centered:
+            means.append(_moving(at.slots[1], at.gradient, decay))
+        change = -rate * at.gradient / sqrt((means[0] - square(means[1]) if centered else means[0]) + epsilon)
+        if not coasts:
+            return change, means
+        change = momentum * at.slots[-1] + change
+        return change, [*means, change]
+
+    return minimizer(
+        "rmsprop", rule, {"square": 1} | ({"mean": 0} if centered else {}) | ({"change": 0} if coasts else {})
+    )
+
+
+def adam(rate: Setting = 0.001, beta1: Setting = 0.9, beta2: Setting = 0.999, epsilon: Setting = 1e-8) -> Update:
+    """Steps by a moving mean of the gradients, over the root of a moving mean of their squares."""
+    settings = _adam_settings(rate, beta1, beta2, epsilon)
+    return minimizer("adam", lambda at: _adam(at, *at.settings(*settings)), {"m": 0, "v": 0}, counts=True)
+
+
+def adamw(
+    rate: Setting = 0.001,
+    weight_decay: Setting = 0.004,
+    beta1: Setting = 0.9,
+    beta2: Setting = 0.999,
+    epsilon: Setting = 1e-7,
+) -> Update:
+    """`adam`, which also shrinks each variable by the fraction `rate * weight_decay`. The defaults are Keras's."""
+    settings = [_checked("weight_decay", weight_decay, 0), *_adam_settings(rate, beta1, beta2, epsilon)]
+
+    def rule(at: Point) -> tuple[Tensor, Sequence[Tensor]]:
+        weight_decay, rate, *others = at.settings(*settings)
+        change, slots = _adam(at, rate, *others)
+        return change - rate * weight_decay * at.value, slots
+
+    return minimizer("adamw", rule, {"m": 0, "v": 0}, counts=True)
+
+
+def _adam(at: Point, rate: Tensor, beta1: Tensor, beta2: Tensor, epsilon: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+    m = _moving(at.slots[0], at.gradient, beta1)
+    v = _moving(at.slots[1], square(at.gradient), beta2)
+    corrected = -rate * sqrt(1 - beta2**at.step) / (1 - beta1**at.step)  # both means started at 0
+    return corrected * m / (sqrt(v) + epsilon), [m, v]
+
+
+def _adam_settings(rate: Setting, beta1: Setting, beta2: Setting, epsilon: Setting) -> list[Setting]:
+    first = _checked("rate", rate)
+    return [first, _checked("beta1", beta1, 0, 1), _checked("beta2", beta2, 0, 1), _checked("epsilon", epsilon, 0)]
+
+
+def _moving(mean: Tensor, x: Tensor, decay: Tensor) -> Tensor:
+    return mean + (x - mean) * (1 - decay)
+
+
+def _checked(name: str, setting: Setting, low: float = -math.inf, high: float = math.inf) -> Setting:
+    """A number stays one, so that it is rounded only once, to the dtype of each variable."""
+    if isinstance(setting, Tensor | Variable):
+        return setting
+    if isinstance(setting, np.ndarray):
+        return to_tensor(setting)
+    if not isinstance(setting, Real):
+        raise BuildError(
+            f"`{name}` is a number, a tensor or a variable, but got {describe(setting)}. "
+            "A minimizer is made by a call such as `adam(0.01)`."
+        )
+    if not low <= float(setting) < high:
+        wanted = "finite" if low < 0 else f"at least {low}" + (f" and less than {high}" if high < math.inf else "")
+        raise BuildError(f"`{name}` must be {wanted}, but is {setting}.")
+    return float(setting)

@@ -1,0 +1,194 @@
+"""The functions that go between layers. The piecewise ones have TensorFlow's gradient ops, each with its own gradient."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import BuildError
+from tensorflow_hs.graph.dtypes import FLOATS, REALS, Array
+from tensorflow_hs.graph.shapes import merge
+from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.monad.action import describe
+from tensorflow_hs.ops.arithmetic import multiply, square
+from tensorflow_hs.ops.base import Elementwise, Gradients
+from tensorflow_hs.ops.composed import floats
+from tensorflow_hs.ops.error_function import erfc
+from tensorflow_hs.ops.exponentials import sigmoid, tanh
+
+__all__ = ["elu", "gelu", "leaky_relu", "relu", "relu6", "selu", "softplus", "softsign"]
+
+
+class Backward(Elementwise, abstract=True):
+    """Takes an activation's gradient and its input or output, of one shape, and gives the input's gradient."""
+
+    broadcasts = False
+    kinds = FLOATS
+
+    def infer(self, *inputs: Any, **_: Any) -> TensorType:
+        dy, x = inputs
+        return TensorType(super().infer(dy, x).dtype, merge(dy.shape, x.shape))
+
+    def gradient(self, ddx: Tensor, dx: Tensor, dy: Tensor, x: Tensor) -> Gradients:
+        """For an activation that is made of straight pieces."""
+        return [apply(self, ddx, x), None]
+
+
+class Relu(Elementwise):
+    kinds = REALS
+
+    def kernel(self, x: Array) -> Array:
+        return np.maximum(x, 0)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [apply(ReluGrad(), dy, y)]
+
+
+class ReluGrad(Backward):
+    kinds = REALS
+
+    def kernel(self, dy: Array, x: Array) -> Array:
+        return np.where(x > 0, dy, 0)
+
+
+def relu(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Each element, or 0 if it is negative. Its slope at 0 is 0."""
+    return apply(Relu(), x, **options)
+
+
+class Relu6(Elementwise):
+    kinds = REALS
+
+    def kernel(self, x: Array) -> Array:
+        return np.minimum(np.maximum(x, 0), 6)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [apply(Relu6Grad(), dy, y)]
+
+
+class Relu6Grad(Backward):
+    kinds = REALS
+
+    def kernel(self, dy: Array, x: Array) -> Array:
+        return np.where((x > 0) & (x < 6), dy, 0)
+
+
+def relu6(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Each element, held between 0 and 6."""
+    return apply(Relu6(), x, **options)
+
+
+@dataclass(frozen=True)
+class Leaky(Elementwise, abstract=True):
+    alpha: float = float(np.float32(0.2))
+    kinds = FLOATS
+
+
+class LeakyRelu(Leaky):
+    def kernel(self, x: Array) -> Array:
+        return np.where(x > 0, x, x * self.alpha)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [apply(LeakyReluGrad(self.alpha), dy, x)]
+
+
+class LeakyReluGrad(Leaky, Backward):
+    def kernel(self, dy: Array, x: Array) -> Array:
+        return np.where(x > 0, dy, dy * self.alpha)
+
+
+def leaky_relu(x: TensorLike, alpha: float = 0.2, **options: Unpack[OpOptions]) -> Expr:
+    """Each element, times `alpha` if it is negative. As in TensorFlow's files, `alpha` is rounded to float32."""
+    if not isinstance(alpha, Real):
+        raise BuildError(f"LeakyRelu needs a number for `alpha`, but got {describe(alpha)}. For a tensor, use `where`.")
+    return apply(LeakyRelu(float(np.float32(alpha))), x, **options)
+
+
+class Elu(Elementwise):
+    kinds = FLOATS
+
+    def kernel(self, x: Array) -> Array:
+        return np.where(x < 0, np.expm1(x), x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [apply(EluGrad(), dy, y)]
+
+
+class EluGrad(Backward):
+    def kernel(self, dy: Array, y: Array) -> Array:
+        return np.where(y < 0, dy * (y + 1), dy)
+
+    def gradient(self, ddx: Tensor, dx: Tensor, dy: Tensor, y: Tensor) -> Gradients:
+        return [apply(self, ddx, y), apply(ReluGrad(), ddx * dy, -y)]
+
+
+def elu(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Each element, or `exp(x) - 1` if it is negative."""
+    return apply(Elu(), x, **options)
+
+
+_SELU_SLOPE, _SELU_DEPTH = 1.0507009873554805, 1.7580993408473768
+
+
+class Selu(Elementwise):
+    kinds = FLOATS
+
+    def kernel(self, x: Array) -> Array:
+        return np.where(x < 0, _SELU_DEPTH * np.expm1(x), _SELU_SLOPE * x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [apply(SeluGrad(), dy, y)]
+
+
+class SeluGrad(EluGrad):
+    def kernel(self, dy: Array, y: Array) -> Array:
+        return np.where(y < 0, dy * (y + _SELU_DEPTH), dy * _SELU_SLOPE)
+
+
+def selu(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """An `elu` that is scaled to keep a mean of 0 and a variance of 1."""
+    return apply(Selu(), x, **options)
+
+
+class Softplus(Elementwise):
+    kinds = FLOATS
+
+    def kernel(self, x: Array) -> Array:
+        return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))  # type: ignore[no-any-return]
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy * sigmoid(x)]
+
+
+def softplus(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`log(1 + exp(x))`, which does not overflow."""
+    return apply(Softplus(), x, **options)
+
+
+class Softsign(Elementwise):
+    kinds = FLOATS
+
+    def kernel(self, x: Array) -> Array:
+        return x / (1 + abs(x))
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy / square(1 + abs(x))]
+
+
+def softsign(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`x / (1 + abs(x))`."""
+    return apply(Softsign(), x, **options)
+
+
+def gelu(x: TensorLike, approximate: bool = False, **options: Unpack[OpOptions]) -> Expr:
+    """Each element, times the chance that a standard normal number is below it. `approximate` uses `tanh` for that."""
+    x = floats("gelu", x)
+    if approximate:
+        return multiply(0.5 * x, 1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * square(x))), **options)
+    return multiply(0.5 * x, erfc(x * -math.sqrt(0.5)), **options)

@@ -1,0 +1,165 @@
+"""Losses. A cross-entropy takes logits, not probabilities, and so stays exact however sure the model is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply, apply_many
+from tensorflow_hs.build.constants import alike
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import RunError, ShapeError
+from tensorflow_hs.graph.dtypes import FLOATS, INEXACT, INT32, INT64, INTEGERS, Array
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import as_axis, compatible, is_static, merge
+from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.ops.activations import softplus
+from tensorflow_hs.ops.arithmetic import add, subtract
+from tensorflow_hs.ops.base import Elementwise, Gradients, integers
+from tensorflow_hs.ops.broadcasting import broadcast_to, reduce_sum
+from tensorflow_hs.ops.casting import cast, conjugate
+from tensorflow_hs.ops.composed import floats, named
+from tensorflow_hs.ops.shapes import reshape, shape_of
+from tensorflow_hs.ops.softmax import LogSoftmax, Softmax, log_softmax, softmax
+
+__all__ = [
+    "l2_loss",
+    "sigmoid_cross_entropy_with_logits",
+    "softmax_cross_entropy_with_logits",
+    "sparse_softmax_cross_entropy_with_logits",
+]
+
+
+class MulNoNan(Elementwise):
+    """`x * weight`, but 0 wherever the weight is: an impossible class costs nothing unless it has a label."""
+
+    kinds = INEXACT
+
+    def kernel(self, x: Array, weight: Array) -> Array:
+        return np.where(weight == 0, 0, x * weight)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, weight: Tensor) -> Gradients:
+        return [weighted(dy, conjugate(weight)), weighted(conjugate(x), dy)]
+
+
+def weighted(x: Tensor, weight: Tensor) -> Expr:
+    return apply(MulNoNan(), x, weight)
+
+
+def softmax_cross_entropy_with_logits(
+    *, labels: TensorLike, logits: TensorLike, axis: int = -1, **options: Unpack[OpOptions]
+) -> Expr:
+    """`-sum(labels * log_softmax(logits))` along the axis of classes. The labels need not sum to 1.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(softmax_cross_entropy_with_logits(labels=[[0.0, 1.0]], logits=[[1000.0, 0.0]])))
+    array([1000.], dtype=float32)
+    """
+    labels, logits = _pair("softmax_cross_entropy_with_logits", labels, logits)
+    logs = log_softmax(logits, axis)
+    if labels.shape is not None and logits.shape is not None:
+        at = as_axis(axis, len(logits.shape))
+        if len(labels.shape) != len(logits.shape) or not compatible(labels.shape[at:][:1], logits.shape[at:][:1]):
+            raise ShapeError(
+                f"softmax_cross_entropy_with_logits needs a label for each logit, but got {labels.type} and "
+                f"{logits.type}. For the numbers of classes, use `sparse_softmax_cross_entropy_with_logits`."
+            )
+    return subtract(0, reduce_sum(weighted(logs, labels), axis), **options)  # `negative` would make -0 of no loss
+
+
+def sigmoid_cross_entropy_with_logits(*, labels: TensorLike, logits: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """For each element, the cross-entropy of `sigmoid(logit)` with a label between 0 and 1."""
+    labels, logits = _pair("sigmoid_cross_entropy_with_logits", labels, logits)
+    with named("sigmoid_cross_entropy_with_logits"):
+        merge(labels.shape, logits.shape)
+    return add(weighted(softplus(-logits), labels), weighted(softplus(logits), 1 - labels), **options)
+
+
+def _pair(function: str, labels: TensorLike, logits: TensorLike) -> tuple[Tensor, Tensor]:
+    z, y = alike(logits, labels)
+    if z.dtype is not None and y.dtype is not None:
+        with named(function):
+            same_dtype(y.type, z.type)
+    return y, floats(function, z)
+
+
+class CrossEntropy(Op, abstract=True):
+    """Its outputs are the loss of each row, and `softmax(logits) - labels`."""
+
+    outputs = 2
+
+    @staticmethod
+    def through_softmax(dy: Tensor, logits: Tensor) -> Tensor | None:
+        """What the second output's gradient gives the logits. An output that nothing uses has unrendered zeros."""
+        return None if isinstance(dy, Expr) else Softmax().gradient(dy, softmax(logits), logits)[0]
+
+
+class SparseSoftmaxCrossEntropyWithLogits(CrossEntropy):
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tlabels": 1}
+
+    def infer(self, logits: TensorType, labels: TensorType) -> list[TensorType]:
+        require(logits, FLOATS)
+        require(labels, INTEGERS)
+        rows, classes = require_rank(logits, 2, "logits")
+        if not compatible((rows,), require_rank(labels, 1, "labels")):
+            raise ShapeError(f"needs a label for each row of logits, but got {labels} and {logits}.")
+        rows = labels.shape[0] if rows is None and labels.shape else rows
+        return [TensorType(logits.dtype, (rows,)), TensorType(logits.dtype, (rows, classes))]
+
+    def kernel(self, logits: Array, labels: Array) -> list[Array]:
+        rows, classes = logits.shape
+        wrong = (labels < 0) | (labels >= classes)
+        if wrong.any():
+            raise RunError(f"got the label {labels[wrong][0]}, which is out of bounds for {classes} classes.")
+        logs, at = LogSoftmax().kernel(logits), (np.arange(rows), labels)
+        slopes = np.exp(logs)
+        slopes[at] -= 1
+        return [0 - logs[at], slopes]
+
+    def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], logits: Tensor, labels: Tensor) -> Gradients:
+        first, second = reshape(dy[0], [-1, 1]) * y[1], self.through_softmax(dy[1], logits)
+        return [first if second is None else first + second, None]
+
+
+def sparse_softmax_cross_entropy_with_logits(
+    *, labels: TensorLike, logits: TensorLike, **options: Unpack[OpOptions]
+) -> Expr:
+    """`-log_softmax(logits)` at each label, which is the number of a class. The classes are the logits' last axis."""
+    op, z, y = (
+        SparseSoftmaxCrossEntropyWithLogits(),
+        floats("sparse_softmax_cross_entropy_with_logits", logits),
+        integers(labels),
+    )
+    if y.dtype is not None and y.dtype.kind in INTEGERS and y.dtype not in (INT32, INT64):
+        y = cast(y, INT64)
+    if z.shape is not None and (not z.shape or not compatible(y.shape, z.shape[:-1])):
+        raise ShapeError(
+            f"{op.type_name} needs labels with the shape of the logits less their last axis, but got {y.type} and "
+            f"{z.type}. For labels that are one-hot, use `softmax_cross_entropy_with_logits`."
+        )
+    if z.type.rank == 2:
+        return apply_many(op, z, y, **options)[0]
+    sizes, flat = shape_of(z), reshape(y, [-1])
+    losses = apply_many(op, reshape(z, [-1, sizes[-1]]), flat)[0]
+    if is_static(y.shape) and is_static(z.shape):
+        return reshape(losses, y.shape, **options)
+    return broadcast_to(reshape(losses, shape_of(y)), sizes[:-1], **options)  # fails if the shapes turn out to differ
+
+
+class L2Loss(Op):
+    def infer(self, x: TensorType) -> TensorType:
+        require(x, FLOATS)
+        return TensorType(x.dtype, ())
+
+    def kernel(self, x: Array) -> Array:
+        return (x * (x * 0.5)).sum()  # type: ignore[no-any-return]
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [dy * x]
+
+
+def l2_loss(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Half the sum of the squares."""
+    return apply(L2Loss(), x, **options)

@@ -1,0 +1,209 @@
+"""Random tensors. Each function is an action, since two draws are never the same node; each run draws anew."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, add_node
+from tensorflow_hs.build.constants import to_tensor
+from tensorflow_hs.build.monad import Build, BuildDo, action
+from tensorflow_hs.build.state import render
+from tensorflow_hs.build.tensor import Tensor, TensorLike, Value
+from tensorflow_hs.errors import BuildError, DTypeError
+from tensorflow_hs.graph.dtypes import FLOAT32, FLOATS, INT32, INT64, Array, DType, DTypeLike, as_array, as_dtype
+from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.monad.action import describe
+from tensorflow_hs.ops.arithmetic import add
+from tensorflow_hs.ops.base import integers
+from tensorflow_hs.ops.broadcasting import broadcast_to
+from tensorflow_hs.ops.comparisons import where
+from tensorflow_hs.ops.composed import named
+from tensorflow_hs.ops.shapes import shape_of, sizes_in
+from tensorflow_hs.ops.streams import Random
+
+__all__ = ["dropout", "random_normal", "random_uniform", "truncated_normal"]
+
+
+@dataclass(frozen=True)
+class RandomFloats(Random, abstract=True):
+    dtype: DType = FLOAT32
+
+    def infer(self, shape: TensorType) -> TensorType:
+        if self.dtype.kind != "f":
+            raise DTypeError(f"draws floats, not {self.dtype}. Draw those, and `cast` them.")
+        return TensorType(self.dtype, sizes_in(shape))
+
+    def untyped(self) -> TensorType:
+        return TensorType(self.dtype, None)
+
+    @property
+    def drawn(self) -> DType:
+        """numpy cannot draw float16."""
+        return np.promote_types(self.dtype, FLOAT32)
+
+
+class RandomUniform(RandomFloats):
+    def draw(self, stream: np.random.Generator, shape: Array) -> Array:
+        x: Array = stream.random(shape.reshape(-1).tolist(), self.drawn)
+        return np.floor(x * 2048) / 2048 if self.dtype == np.float16 else x  # rounding to nearest could give 1
+
+
+class RandomUniformInt(Random):
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tout": 1}
+
+    def infer(self, shape: TensorType, low: TensorType, high: TensorType) -> TensorType:
+        if same_dtype(low, high) not in (INT32, INT64):
+            raise DTypeError(f"draws int32 or int64, not {low.dtype}. Draw those, and `cast` them.")
+        require_rank(low, 0, "a minval")
+        require_rank(high, 0, "a maxval")
+        if low.value is not None and high.value is not None and low.value >= high.value:
+            raise BuildError(f"needs minval < maxval, but got {low.value} and {high.value}.")
+        return TensorType(low.dtype, sizes_in(shape))
+
+    def draw(self, stream: np.random.Generator, shape: Array, low: Array, high: Array) -> Array:
+        return stream.integers(low, high, shape.reshape(-1).tolist(), low.dtype)
+
+
+@action
+def random_uniform(
+    shape: TensorLike,
+    minval: TensorLike = 0,
+    maxval: TensorLike | None = None,
+    dtype: DTypeLike = np.float32,
+    seed: int | None = None,
+    **options: Unpack[OpOptions],
+) -> BuildDo[Value]:
+    """Numbers from `minval` up to, but without, `maxval`. That is 1 for floats, and must be given for integers."""
+    kind = as_dtype(dtype)
+    if kind.kind in "iu":
+        if maxval is None:
+            raise BuildError("RandomUniformInt needs a `maxval`: integers have no default.")
+        bounds = _in_dtype(minval, kind), _in_dtype(maxval, kind)
+        return (yield from _draw(RandomUniformInt(**_seeds(seed)), shape, options, *bounds))
+    op = RandomUniform(kind, **_seeds(seed))
+    if maxval is None and _is(minval, 0):
+        return (yield from _draw(op, shape, options))
+    x = yield from _draw(op, shape, _inner(op, options))
+    low, high = _in_dtype(minval, kind), _in_dtype(1 if maxval is None else maxval, kind)
+    return (yield from render(add(x * (high - low), low, **options)))
+
+
+class RandomStandardNormal(RandomFloats):
+    def draw(self, stream: np.random.Generator, shape: Array) -> Array:
+        x: Array = stream.standard_normal(shape.reshape(-1).tolist(), self.drawn)
+        return x
+
+
+@action
+def random_normal(
+    shape: TensorLike,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DTypeLike = np.float32,
+    seed: int | None = None,
+    **options: Unpack[OpOptions],
+) -> BuildDo[Value]:
+    """Numbers from a normal distribution. Gradients flow to `mean` and `stddev`.
+
+    >>> import tensorflow_hs as hs
+    >>> twice = hs.Session.build(hs.random_normal([])).bind(lambda x: hs.Session.replicate(2, hs.run(x)))
+    >>> first, second = hs.run_session(twice, seed=1)
+    >>> bool(first == second), hs.run_session(twice, seed=1) == [first, second]
+    (False, True)
+    """
+    return (yield from _normal(RandomStandardNormal(as_dtype(dtype), **_seeds(seed)), shape, mean, stddev, options))
+
+
+class TruncatedNormal(RandomFloats):
+    def draw(self, stream: np.random.Generator, shape: Array) -> Array:
+        x: Array = stream.standard_normal(shape.reshape(-1).tolist(), self.drawn)
+        far = np.flatnonzero(abs(x) >= 2)
+        while far.size:  # each round leaves one in 22
+            x.flat[far] = again = stream.standard_normal(far.size, self.drawn)
+            far = far[abs(again) >= 2]
+        return x
+
+
+@action
+def truncated_normal(
+    shape: TensorLike,
+    mean: TensorLike = 0.0,
+    stddev: TensorLike = 1.0,
+    dtype: DTypeLike = np.float32,
+    seed: int | None = None,
+    **options: Unpack[OpOptions],
+) -> BuildDo[Value]:
+    """Numbers from a normal distribution, drawn again if they are more than two `stddev` from the mean."""
+    return (yield from _normal(TruncatedNormal(as_dtype(dtype), **_seeds(seed)), shape, mean, stddev, options))
+
+
+@action
+def dropout(
+    x: TensorLike,
+    rate: TensorLike,
+    noise_shape: TensorLike | None = None,
+    seed: int | None = None,
+    **options: Unpack[OpOptions],
+) -> BuildDo[Value]:
+    """Zeroes each element with the probability `rate`, and scales up the rest to keep the mean.
+
+    To turn it off in some runs, make `rate` a placeholder and feed it 0. Along an axis where `noise_shape` is 1,
+    elements are kept or dropped together.
+    """
+    kept = yield from render(x)
+    dtype = as_dtype(kept.dtype)
+    chance = _in_dtype(rate, dtype) if dtype.kind == "f" else kept
+    with named("dropout"):
+        require(kept.type, FLOATS)
+        require_rank(chance.type, 0, "a rate")
+        if chance.type.value is not None and not 0 <= chance.type.value < 1:
+            raise BuildError(f"needs a rate of at least 0 and less than 1, but got {chance.type.value}.")
+    op = RandomUniform(dtype, **_seeds(seed))
+    noise: Tensor = yield from _draw(op, shape_of(kept) if noise_shape is None else noise_shape, _inner(op, options))
+    if noise_shape is not None:
+        noise = broadcast_to(noise, shape_of(kept))
+    return (yield from render(where(noise >= chance, kept * (1 / (1 - chance)), 0, **options)))
+
+
+@Build.do
+def _normal(
+    op: RandomFloats, shape: TensorLike, mean: TensorLike, stddev: TensorLike, options: OpOptions
+) -> BuildDo[Value]:
+    if _is(mean, 0) and _is(stddev, 1):
+        return (yield from _draw(op, shape, options))
+    x = yield from _draw(op, shape, _inner(op, options))
+    return (yield from render(add(x * _in_dtype(stddev, op.dtype), _in_dtype(mean, op.dtype), **options)))
+
+
+def _draw(op: Random, shape: TensorLike, options: OpOptions, *bounds: Tensor) -> Build[Value]:
+    sizes = integers([shape] if isinstance(shape, int | np.integer) else shape)
+    return add_node(op, sizes, *bounds, **options).map(lambda node: Value(node, 0, node.output_type(0)))
+
+
+def _inner(op: Random, options: OpOptions) -> OpOptions:
+    """The options of a draw that is not the last op. It gets a name if that does, since a name picks a stream."""
+    name = options.get("name")
+    return {"name": f"{name}/{op.type_name}"} if isinstance(name, str) else {}
+
+
+def _in_dtype(x: TensorLike, dtype: DType) -> Tensor:
+    """Also converts numpy's scalars, since `np.sqrt(2 / n)` is a float64."""
+    return to_tensor(as_array(x, dtype) if isinstance(x, np.generic) else x, dtype)
+
+
+def _is(x: TensorLike, number: int) -> bool:
+    return isinstance(x, int | float) and x == number
+
+
+def _seeds(seed: int | None) -> dict[str, int]:
+    """The attributes for a user's seed, which may be 0."""
+    if seed is None:
+        return {}
+    if not isinstance(seed, int | np.integer):
+        raise BuildError(f"A seed is an integer, but got {describe(seed)}.")
+    return {"seed": 1, "seed2": (operator.index(seed) + 2**63) % 2**64 - 2**63}
