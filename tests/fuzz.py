@@ -1,0 +1,131 @@
+"""The long campaign: `make fuzz`, or `python -m tests.fuzz --help`.
+
+It holds drawn programs on every engine against the reference engine, and puts drawn uses of each op through
+`check_op`. It goes on after a fault, and prints the shortest script that it met for each kind.
+"""
+
+import argparse
+import contextlib
+import importlib
+import os
+import random
+import re
+import sys
+import time
+from collections import Counter
+
+from hypothesis import HealthCheck, Phase, given, seed, settings
+
+from tensorflow_hs import testing
+from tensorflow_hs.graph.op import BUILT_IN, Effect
+from tensorflow_hs.testing.derivatives import NotSmoothError
+from tensorflow_hs.testing.engines import installed_engines
+from tensorflow_hs.testing.guesses import DTYPES
+from tensorflow_hs.testing.script import Script, array_source
+from tensorflow_hs.testing.smoothness import has_gradient, is_smooth
+from tensorflow_hs.testing.uses import drawable, find_use
+
+BATCH = 100
+SHARES = {"auto": 1.0, "hot-numpy": 0.5, "hot": 0.1, "tensorflow": 0.2}
+
+
+class Campaign:
+    def __init__(self):
+        self.counts = Counter()
+        self.seen = set()
+        self.faults = {}
+
+    @contextlib.contextmanager
+    def noting_faults(self, source):
+        try:
+            yield
+        except Exception as error:
+            message = f"{type(error).__name__}: {error}".partition("\n")[0]
+            kind = re.sub(r"'[\w/]+_\d+'|\[[^]]*]|\(.*|-?\d[\d.e+-]*", "", message)
+            self.counts["faults"] += 1
+            if kind not in self.faults or len(source) < len(self.faults[kind][1]):
+                self.faults[kind] = message, source
+
+    def batch(self, number, shares, every_op):
+        """Every other batch has only a few ops, so that rare ones meet each other."""
+        chance = random.Random(number)
+        ops = chance.sample(every_op, 12) + ["Add", "Mul"] * 2 if number % 2 else None
+
+        @seed(number)
+        @settings(
+            max_examples=BATCH,
+            phases=[Phase.generate],
+            database=None,
+            deadline=None,
+            suppress_health_check=list(HealthCheck),
+        )
+        @given(testing.programs(ops=ops))
+        def check(program):
+            if hash(program.source) not in self.seen:
+                self.seen.add(hash(program.source))
+                engines = [name for name, share in shares.items() if chance.random() < share]
+                self.counts.update(["programs", *engines])
+                with self.noting_faults(program.source):
+                    testing.check_engines_agree(program, ["reference", *engines])
+
+        check()
+
+    def check_use(self, kind, chance):
+        shape = tuple(chance.choice([0, 1, 2, 2, 3, 3, 5]) for _ in range(chance.randrange(5)))
+        use = find_use(kind, chance.choice([*DTYPES[:2], *DTYPES]), shape, chance.randrange(10**6), False)
+        if use is None:
+            return
+        script = Script()
+        names = {f"x{at}": x for at, x in enumerate(use.arrays) if use.is_data[at]}
+        call = script.call(use, [f"x{at}" if use.is_data[at] else array_source(x) for at, x in enumerate(use.arrays)])
+        order = 2 if has_gradient(use.op) and (is_smooth(use) or not holds_back(use)) else 0
+        source = f"check_op(lambda {', '.join(names)}: {call}, {''.join(f'{array_source(x)}, ' for x in names.values())}"
+        source += f"order={order})"
+        self.counts["uses of ops"] += 1
+        with self.noting_faults(source), contextlib.suppress(NotSmoothError):
+            script.names["check_op"] = testing.check_op
+            script.evaluate(source)
+
+    def report(self):
+        for message, source in self.faults.values():
+            print(f"\n{message}\n{source}")
+        print(f"\n{len(self.faults)} kinds of fault; {dict(self.counts)}")
+
+
+def holds_back(use):
+    """Whether the op's whole point is that its gradient is not its derivative."""
+    return use.op.type_name in ("StopGradient", "PreventGradient") or "Quant" in use.op.type_name
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=int, default=50_000, help="how many different programs to run")
+    parser.add_argument("--uses", type=int, default=30, help="how many uses of each op to look for")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="stops early after this long")
+    parser.add_argument("--imported", action="store_true", help="also draws the ops that only imported graphs need")
+    for engine, share in SHARES.items():
+        parser.add_argument(f"--{engine}", type=float, default=share, help=f"its share of the programs ({share})")
+    options = vars(parser.parse_args())
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    shares = {name: options[name.replace("-", "_")] for name in SHARES if name in installed_engines()}
+    every_op = drawable(None)
+    if options["imported"]:
+        importlib.import_module("tensorflow_hs.ops.imported")
+        every_op += [op for op in BUILT_IN.values() if ".imported." in op.__module__ and op.effect is Effect.NONE]
+
+    campaign, end = Campaign(), time.monotonic() + 60 * options["minutes"]
+    chance, number = random.Random(options["seed"]), options["seed"] * 10**6
+    with contextlib.suppress(KeyboardInterrupt):
+        for kind in every_op * options["uses"]:
+            if time.monotonic() < end:
+                campaign.check_use(kind, chance)
+        while campaign.counts["programs"] < options["programs"] and time.monotonic() < end:
+            campaign.batch(number := number + 1, shares, every_op)
+            print(dict(campaign.counts), end="\r", file=sys.stderr)
+    campaign.report()
+    return bool(campaign.faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
