@@ -17,7 +17,7 @@ from tensorflow_hs.build.application import Application, inputs_first
 from tensorflow_hs.build.apply import apply_many
 from tensorflow_hs.build.constants import Const
 from tensorflow_hs.build.tensor import Tensor, Value
-from tensorflow_hs.errors import DTypeError
+from tensorflow_hs.errors import DTypeError, RunError
 from tensorflow_hs.graph.dtypes import INEXACT, Array
 from tensorflow_hs.testing.closeness import type_of_array
 from tensorflow_hs.testing.trial import Derivative, Function, Knowledge, Trial, direction, failing_as
@@ -110,8 +110,13 @@ class _Slopes:
 
     def _terms(self, move: Array) -> Array:
         trial, at = self.trial, self.trial.feeds[self.x]
-        ys = trial.run(self.derivative.ys, {self.x: np.asarray(at + move, at.dtype)}, "auto")
         weights = [trial.feeds[weight].astype(complex) for weight in self.derivative.weights]
+        try:
+            ys = trial.run(self.derivative.ys, {self.x: np.asarray(at + move, at.dtype)}, "auto")
+        except RunError as error:
+            raise NotSmoothError(f"The function fails when {trial.labels[self.x]} moves a little: {error}") from error
+        if [y.shape for y in ys] != [weight.shape for weight in weights]:
+            raise NotSmoothError(f"The result changes its shape when {trial.labels[self.x]} moves a little.")
         with np.errstate(all="ignore"):
             return np.concatenate([(y * weight).real.ravel() for y, weight in zip(ys, weights)])
 
@@ -143,13 +148,15 @@ class _Slopes:
         return False
 
     def is_smooth(self, along: Array) -> bool:
-        """At a kink the two sides' slopes differ, and a shorter step does not bring them closer."""
-        gaps = []
+        """At a kink the two sides' slopes differ, and a shorter step brings them no closer. At a jump it steepens them."""
+        gaps, slopes = [], []
         for step in (self.step, self.step / 4):
             left, noise = self._between(-step * along, 0 * along, step)
             right, _ = self._between(0 * along, step * along, step)
             gaps.append(abs(left - right))
-        return bool(np.isfinite(gaps).all()) and gaps[1] <= gaps[0] / 2 + 2 * noise
+            slopes.append((left + right) / 2)
+        settles = abs(slopes[0] - slopes[1]) <= 10 * self.tolerance * abs(slopes[1]) + 2 * noise
+        return settles and gaps[1] <= gaps[0] / 2 + 2 * noise
 
     def fault(self, what: str, along: Array) -> AssertionError:
         at, place = self.trial.feeds[self.x], "along a random direction"

@@ -45,6 +45,8 @@ def attribute_choices(kind: type[Op]) -> dict[str, tuple[Sequence[object], bool]
             (values for pattern, values in _BY_NAME.items() if re.fullmatch(pattern, field.name)),
             next((values for pattern, values in _BY_TYPE.items() if re.match(pattern, annotation)), ()),
         )
+        if field.default is None and values is _BY_TYPE[r"tuple\[int"]:
+            continue  # a list that only some other attribute's value calls for
         optional = field.default is not dataclasses.MISSING or field.default_factory is not dataclasses.MISSING
         if field.init and (values or not optional):
             found[field.name] = values, optional

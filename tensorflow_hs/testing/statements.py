@@ -119,8 +119,11 @@ class Statements(Expressions):
             self.variable(self.fresh(self.pick([np.dtype("f4"), np.dtype("f8")]), self.draw(shapes)))
             names = self.variables[-1:]
         x = self.latest(names)
-        y = self.term(self.terms[x].value, DEPTH, exactly=False)
-        if y.value.dtype.kind not in INEXACT or not y.has_gradient:
+        for _ in range(3):
+            y = self.term(self.terms[x].value, DEPTH, exactly=False)
+            if y.inputs and y.has_gradient:
+                break
+        else:
             y = self.terms[x]
         reached = [name for name in self.terms if name in y.inputs and (name in among or name in self.variables)]
         return y, reached or [x]

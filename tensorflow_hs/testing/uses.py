@@ -23,7 +23,7 @@ from tensorflow_hs.graph.op import BUILT_IN, Effect, Op, find_op
 from tensorflow_hs.graph.shapes import compatible
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Elementwise
-from tensorflow_hs.testing.guesses import Sizes, attribute_choices, guess_data, guess_integers, guess_shape
+from tensorflow_hs.testing.guesses import DTYPES, Sizes, attribute_choices, guess_data, guess_integers, guess_shape
 
 OpLike = type[Op] | Op | str
 """An op's class, an instance that fixes its attributes, or the type name of one of ours."""
@@ -31,6 +31,7 @@ OpLike = type[Op] | Op | str
 MOST_ELEMENTS = 100
 LARGEST = 1000.0
 GUESSES = 16  # for each input
+_SHAPES = [(2, 2), (3,), (), (1, 2, 3), (1, 3, 3, 2)]
 
 
 def drawable(ops: Iterable[OpLike] | None) -> list[type[Op] | Op]:
@@ -46,6 +47,11 @@ def drawable(ops: Iterable[OpLike] | None) -> list[type[Op] | Op]:
         op = find_op(given) if isinstance(given, str) else given
         if not (isinstance(op, Op) or (isinstance(op, type) and issubclass(op, Op))) or op.effect is not Effect.NONE:
             raise ValueError(f"`ops` takes pure ops, by class, instance or type name such as 'Add', but got {given!r}.")
+        if not op.built_in and not any(find_use(op, *each, 0, False) for each in itertools.product(DTYPES, _SHAPES)):
+            raise ValueError(
+                f"Found no inputs that {op.type_name} takes and gives finite numbers for. Try it with `check_op`. If it "
+                'has fields, pass an instance, or list their values with `field(metadata={"examples": [...]})`.'
+            )
         found.append(op)
     return found
 
