@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from tensorflow_hs.build.constants import Const
+from tensorflow_hs.build.context import NoOp
 from tensorflow_hs.engines.compiler.builder import Builder
 from tensorflow_hs.engines.compiler.calls import checked, direct, inferred
 from tensorflow_hs.engines.compiler.program import Call, Program, Read, Write
@@ -85,6 +86,8 @@ class _Walk:
 
     def node(self, node: NodeDef) -> Sequence[Value]:
         op = node.definition
+        if type(op) is NoOp:
+            return []
         if type(op) is Const:
             return [self.as_view(op.value) if op.value.dtype.hasobject else self.builder.constant(op.value)]
         if isinstance(op, Declaration):
