@@ -11,11 +11,13 @@ with extra("testing"):
     from tensorflow_hs.testing.derivatives import check_gradients
     from tensorflow_hs.testing.expressions import feeds, tensors
     from tensorflow_hs.testing.graphs import assert_same_graph
+    from tensorflow_hs.testing.machine import SessionMachine
     from tensorflow_hs.testing.op_checks import check_op
     from tensorflow_hs.testing.results import assert_same_results, check_engines_agree
 
 __all__ = [
     "Program",
+    "SessionMachine",
     "assert_same_graph",
     "assert_same_results",
     "builds",

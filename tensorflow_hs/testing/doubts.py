@@ -21,7 +21,8 @@ from tensorflow_hs.graph.order import ancestors
 from tensorflow_hs.graph.records import NodeDef, spell
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.ops.assignment import Declaration
-from tensorflow_hs.ops.resources import Resources, Stateful
+from tensorflow_hs.ops.resources import Resources
+from tensorflow_hs.ops.streams import Random
 from tensorflow_hs.session.opening import OpenSession
 from tensorflow_hs.session.requests import Requests
 from tensorflow_hs.session.runtime import Runtime
@@ -43,8 +44,7 @@ class Shaken(ReferenceEngine):
 
     def shake(self, node: NodeDef, inputs: Sequence[Any], y: Any) -> Any:
         op = node.definition
-        if isinstance(op, Stateful) and not isinstance(op, Declaration):
-            self.is_portable = False
+        self.is_portable &= not isinstance(op, Random)
         if not isinstance(y, np.ndarray) or y.dtype.kind not in INEXACT:
             return y
         self.is_portable &= bool(np.isfinite(y).all())

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from tensorflow_hs.engines.plan import NodeRun
 from tensorflow_hs.graph.dtypes import STRING, Array
 from tensorflow_hs.graph.op import Effect
+from tensorflow_hs.ops.streams import Random
 from tensorflow_hs.testing.closeness import as_result, difference, magnitude, tolerance_of
 from tensorflow_hs.testing.derivatives import NotSmoothError, check_derivatives, precise_trial
 from tensorflow_hs.testing.engines import NUMPY_ENGINES
@@ -77,7 +78,7 @@ def check_example(
             with failing_as(f"On the engine {engine!r}"):
                 assert_agree(plain.run_all(engine), results, f"The engines {engine!r} and 'reference'", tolerance)
     with failing_as("With constant inputs"):
-        assert_agree(_inspected(Trial(f, arrays, None)), results, "Constant and fed inputs", tolerance)
+        _assert_same(Trial(f, arrays, None), results, "Constant and fed inputs", tolerance)
 
     with failing_as("In float64"):
         precise = precise_trial(f, arrays).differentiate(order)
@@ -87,7 +88,7 @@ def check_example(
             trial = precise_trial(f, arrays, knowledge)
             if any(x.shape != array.shape for x, array in zip(trial.inputs, arrays)):
                 trials.append(trial.differentiate(1 if order and "first" in name else order))
-                assert_agree(_inspected(trial), results, f"The graphs with {name} and with all known", tolerance)
+                _assert_same(trial, results, f"The graphs with {name} and with all known", tolerance)
     with failing_as("For finite differences"):
         check_derivatives(precise, tolerance)
     return trials
@@ -100,6 +101,14 @@ def assert_agree(got: Mapping[str, Array], wanted: Mapping[str, Array], who: str
         scale = 1.0 if name.startswith("output") else 4 * magnitude(wanted[name])
         if text := difference(array, wanted[name], allowed, scale):
             raise AssertionError(f"{who} differ in {name}: {text}.")
+
+
+def _assert_same(trial: Trial, wanted: Mapping[str, Array], who: str, tolerance: float | None) -> None:
+    """Another graph draws other random numbers, so then only the types are compared."""
+    got = _inspected(trial)
+    if any(isinstance(node.definition, Random) for node in trial.nodes):
+        got, wanted = ({name: np.zeros_like(x) for name, x in each.items()} for each in (got, wanted))
+    assert_agree(got, wanted, who, tolerance)
 
 
 def _inspected(trial: Trial) -> dict[str, Array]:

@@ -13,7 +13,7 @@ from tensorflow_hs.graph.dtypes import FLOATS, INEXACT, NUMBERS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.testing.expressions import DEPTH, Expressions, Term, arrays, dtypes, shapes
-from tensorflow_hs.testing.script import array_source, dtype_source, hs
+from tensorflow_hs.testing.script import array_source, dtype_source
 
 T = TypeVar("T")
 
@@ -92,7 +92,7 @@ class Statements(Expressions):
         return self.remember(name, name if is_ref else f"hs.read_value({name})", static, initial.value)
 
     def noise(self, like: Array) -> Term:
-        if like.dtype.kind not in FLOATS or not hasattr(hs, "random_normal"):  # TEMP
+        if like.dtype.kind not in FLOATS:
             return self.variable(like)
         function = self.pick(["random_uniform", "random_normal"])
         name = self.bind("n", f"hs.{function}({list(like.shape)}, dtype={dtype_source(like.dtype)})")
@@ -139,7 +139,7 @@ class Statements(Expressions):
         y, reached = self.loss(self.variables)
         real = [name for name in reached if self.terms[name].value.dtype.kind in FLOATS]
         if real:
-            minimizer = self.pick(["hs.gradient_descent(0.125)", "hs.gradient_descent(0.5)"])
+            minimizer = self.pick(["hs.gradient_descent(0.125)", "hs.momentum(0.125)"])
             self.writes.append(self.bind("c", f"hs.minimize_with({minimizer}, {y.source}, [{', '.join(real)}])"))
 
     def group(self) -> None:
