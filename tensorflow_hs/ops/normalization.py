@@ -71,7 +71,7 @@ class BiasAddGrad(Channelwise):
 
     def kernel(self, x: Array) -> Array:
         others = tuple(axis for axis in range(x.ndim) if axis != self.axis % x.ndim)
-        return x.sum(others, dtype=FLOAT32 if x.dtype == np.float16 else x.dtype)  # type: ignore[no-any-return]
+        return x.sum(others, dtype=FLOAT32 if x.dtype == np.float16 else x.dtype).astype(x.dtype)  # type: ignore[no-any-return]
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [apply(BiasAdd(self.data_format), filled_like(x, 0), dy)]

@@ -34,7 +34,7 @@ class Softmax(Op):
 
     def kernel(self, logits: Array) -> Array:
         weights = np.exp(shifted(logits))
-        return weights / weights.sum(-1, keepdims=True)  # type: ignore[no-any-return]
+        return (weights / weights.sum(-1, keepdims=True)).astype(logits.dtype, copy=False)  # type: ignore[no-any-return]
 
     def gradient(self, dy: Tensor, y: Tensor, logits: Tensor) -> Gradients:
         return [(dy - reduce_sum(dy * y, -1, keepdims=True)) * y]
@@ -52,7 +52,7 @@ def softmax(logits: TensorLike, axis: int = -1, **options: Unpack[OpOptions]) ->
 class LogSoftmax(Softmax):
     def kernel(self, logits: Array) -> Array:
         x = shifted(logits)
-        return x - np.log(np.exp(x).sum(-1, keepdims=True))  # type: ignore[no-any-return]
+        return (x - np.log(np.exp(x).sum(-1, keepdims=True))).astype(logits.dtype, copy=False)  # type: ignore[no-any-return]
 
     def gradient(self, dy: Tensor, y: Tensor, logits: Tensor) -> Gradients:
         return [dy - reduce_sum(dy, -1, keepdims=True) * exp(y)]

@@ -42,10 +42,14 @@ def _twins(nodes: Iterable[NodeDef]) -> dict[str, list[str]]:
 
 
 class Streams:
-    """A node's stream follows from the session's seed, the node's kind, and how many of that kind ran before it did."""
+    """A node's stream follows from the session's seed, the node's kind, and how many of that kind ran before it did.
+
+    If the node has a seed of its own, its stream follows from the two seeds alone, and the session need not have one.
+    """
 
     def __init__(self, seed: int | None) -> None:
-        self.seed = str(np.random.SeedSequence().entropy if seed is None else seed)
+        self.seed = str(seed)
+        self.entropy = str(np.random.SeedSequence().entropy if seed is None else seed)
         self.begun: Counter[str] = Counter()
         self.by_node: dict[str, np.random.Generator] = {}
         self.unclaimed: dict[str, list[np.random.Generator]] = {}
@@ -64,9 +68,9 @@ class Streams:
         if self.unclaimed.get(kind):
             return self.unclaimed[kind].pop(0)
         if op.seed or op.seed2:
-            return _generator(f"{op.seed} {op.seed2}")
+            return _generator(f"{self.seed} {op.seed} {op.seed2}")
         self.begun[kind] += 1
-        return _generator(f"{self.seed} {kind} {self.begun[kind]}")
+        return _generator(f"{self.entropy} {kind} {self.begun[kind]}")
 
     def state(self, nodes: Iterable[NodeDef]) -> dict[str, Any]:
         """All that later draws depend on, as data for JSON. `nodes` are those of the session's graph."""
@@ -74,14 +78,15 @@ class Streams:
         for kind, waiting in self.unclaimed.items():
             streams.setdefault(kind, []).extend(waiting)
         places = {kind: [x and x.bit_generator.state for x in each] for kind, each in streams.items()}
-        return {"seed": self.seed, "begun": dict(self.begun), "streams": places}
+        return {"seed": self.seed, "entropy": self.entropy, "begun": dict(self.begun), "streams": places}
 
     @staticmethod
     def from_state(state: Mapping[str, Any], nodes: Iterable[NodeDef]) -> Streams:
         """The streams that go on from a `state`. They take effect when put in `resources.store[Streams]`."""
         made, twins = Streams(0), _twins(nodes)
         try:
-            made.seed, made.begun = str(state["seed"]), Counter({k: int(n) for k, n in state["begun"].items()})
+            made.seed, made.entropy = str(state["seed"]), str(state["entropy"])
+            made.begun = Counter({k: int(n) for k, n in state["begun"].items()})
             for kind, places in state["streams"].items():
                 names = twins.get(kind, [])
                 made.by_node |= {name: _resumed(place) for name, place in zip(names, places) if place}

@@ -37,7 +37,8 @@ CASES = []
 for name in ["relu", "relu6", "leaky_relu", "elu", "selu", "gelu", "softplus", "softsign"]:
     CASES += [
         nn(name, plain, [draw(2, 4, low=-4, high=8)]),
-        nn(name, plain, [draw(dtype=D)], "scalar"),
+        # TensorFlow's gelu rounds its constants to float32.
+        nn(name, plain, [draw(dtype=D)], "scalar", tolerance=1e-7 if name == "gelu" else None),
         nn(name, plain, [draw(0, 2)], "empty"),
         nn(name, plain, [draw(5, dtype=H)], "float16", order=0),
         nn(name, plain, [KINKS], "extremes", order=0),
@@ -101,11 +102,11 @@ CASES += [
         [SCORES, draw(2)],
         lambda tf, a, b: tf.linalg.global_norm([tf.constant(a), tf.constant(b)]),
     ),
-    Case("random_uniform", lambda x: hs.random_uniform(hs.shape(x), x, 3.0), [draw(2, 3)]),
+    Case("random_uniform", lambda x: hs.random_uniform(hs.shape(x), x, 3.0, seed=1), [draw(2, 3)]),
     Case("random_uniform-integers", lambda high: hs.random_uniform([9], 2, high, np.int64), [np.array(50)]),
     Case("random_normal", lambda mean, stddev: hs.random_normal([3, 4], mean, stddev), [draw(4), draw(low=1)]),
-    Case("truncated_normal", lambda x: hs.truncated_normal(hs.shape(x), dtype=H), [draw(2, 3)], order=0),
-    Case("dropout", lambda x: hs.dropout(x, 0.5), [draw(4, 5)]),
+    Case("truncated_normal", lambda x: hs.truncated_normal(hs.shape(x), dtype=H, seed=1), [draw(2, 3)], order=0),
+    Case("dropout", lambda x: hs.dropout(x, 0.5, seed=1), [draw(4, 5)]),
     Case("BiasAddV1", raw("BiasAddV1"), [SCORES, draw(4)]),
     Case("BiasAddGrad", raw("BiasAddGrad", data_format="NCHW"), [draw(2, 3, 2, 2)]),
     Case("MulNoNan", raw("MulNoNan"), [KINKS, np.zeros(1, F)], order=0),
