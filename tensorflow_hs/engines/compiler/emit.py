@@ -163,7 +163,7 @@ class _Writer:
         if isinstance(step, Reduce):
             text = f"{self.function(step.function)}.reduce({operands}, {step.axes}, {self.dtype(output)}, None, True)"
         elif isinstance(step, Concat):
-            text = f"concatenate(({operands}), {step.axis})"
+            return f"asarray(concatenate(({operands}), {step.axis}), order='C')"
         else:
             assert isinstance(step, MatMul)
             text = f"{self.function(np.matmul)}({operands})"

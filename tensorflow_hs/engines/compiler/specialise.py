@@ -31,6 +31,7 @@ Lowering: TypeAlias = Callable[[Op, Sequence[View], Builder], "list[View] | None
 """Gives an op's outputs by machine code of its own, or None."""
 
 MOST_FOLDED = 1 << 16  # elements of a constant that a kernel makes; a larger one is made again in each run
+MOST_TRACED = 200  # steps of one kernel; more come from a loop over its data, which is better left rolled
 
 
 def specialise(
@@ -117,11 +118,13 @@ class _Walk:
         found = self.lowering(op, inputs, self.builder) if self.lowering else None
         if found is not None:
             return found
+        most_steps = len(self.builder.steps) + MOST_TRACED + 2 * len(inputs)
         with suppress(Exception):  # if the kernel has a reason of its own to fail, the call will report it
             found = [self.builder.cast(view, x.dtype) for view, x in zip(self.builder.trace(op.kernel, inputs), types)]
             made = {view.buffer for view in found} - {view.buffer for view in inputs}
             light = all(buffer.constant is None or buffer.constant.size <= MOST_FOLDED for buffer in made)
-            if light and len(found) == len(types) and all(compatible(y.shape, x.shape) for y, x in zip(found, types)):
+            fits = len(found) == len(types) and all(compatible(y.shape, x.shape) for y, x in zip(found, types))
+            if light and fits and len(self.builder.steps) <= most_steps:
                 return found
         return None
 

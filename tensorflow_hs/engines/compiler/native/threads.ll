@@ -1,6 +1,6 @@
 ; Runs a table of kernels, and shares out their tasks. threads.py says how.
-; The board has five words: the tasks that nobody has taken, those not yet done, the kernel, its arguments, and
-; whether some thread is using the board.
+; The board has six words: the tasks that nobody has taken, those not yet done, the kernel, its arguments, whether
+; some thread is using the board, and how many workers the tables that are being run could use.
 
 declare i32 @yield_processor()
 
@@ -27,9 +27,10 @@ none:
   ret i1 false
 }
 
-; A worker's life between two sleeps: it ends after finding no task so many times in a row.
+; A worker's life between two sleeps: it ends after so many looks in a row at which no table wants it.
 define void @serve(ptr %board, i64 %patience) {
 entry:
+  %wanted.at = getelementptr i64, ptr %board, i64 5
   br label %look
 look:
   %idle = phi i64 [0, %entry], [0, %look], [%longer, %wait]
@@ -37,7 +38,10 @@ look:
   br i1 %found, label %look, label %wait
 wait:
   %ignored = call i32 @yield_processor()
-  %longer = add i64 %idle, 1
+  %wanted = load atomic i64, ptr %wanted.at monotonic, align 8
+  %unwanted = icmp eq i64 %wanted, 0
+  %counted = add i64 %idle, 1
+  %longer = select i1 %unwanted, i64 %counted, i64 0
   %again = icmp slt i64 %longer, %patience
   br i1 %again, label %look, label %end
 end:
@@ -89,8 +93,10 @@ end:
 ; A row of the table is a kernel, its number of tasks, its number of arguments, and two words for each argument: where
 ; in the tuple its array is, and an offset into the array. Both count bytes. A null kernel ends the table.
 ; The start of the array at the place `scratch` is rounded up to a cache line.
-define void @run(ptr %board, ptr %table, ptr %tuple, i64 %scratch) {
+define void @run(ptr %board, ptr %table, ptr %tuple, i64 %scratch, i64 %workers) {
 entry:
+  %wanted.at = getelementptr i64, ptr %board, i64 5
+  %entered = atomicrmw add ptr %wanted.at, i64 %workers monotonic
   %arguments = alloca [MOST_ARGUMENTS x ptr]
   br label %next
 next:
@@ -132,5 +138,6 @@ launch:
   call void @share(ptr %board, ptr %kernel, ptr %arguments, i64 %tasks)
   br label %next
 end:
+  %left = atomicrmw sub ptr %wanted.at, i64 %workers monotonic
   ret void
 }

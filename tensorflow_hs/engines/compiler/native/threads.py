@@ -1,8 +1,8 @@
 """Runs a list of kernels in one foreign call, on all cores.
 
 The caller posts a kernel's tasks on a board and starts on them itself; workers take what they can. So a worker that is
-asleep, or has no core, delays nothing. Workers poll for about a millisecond, giving way to any other thread, and then
-sleep. How work is cut into tasks never depends on the number of threads, so neither do results.
+asleep, or has no core, delays nothing. Workers poll, giving way to any other thread, until about a millisecond after
+the call. How work is cut into tasks never depends on the number of threads, so neither do results.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ _runtime = load(
     .replace("DATA_FIELD", str(object.__basicsize__))  # numpy's ABI puts an array's data pointer after the header
 )
 _serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(_runtime.address("serve"))
-_run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object, ctypes.c_int64)(
+_run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object, ctypes.c_int64, ctypes.c_int64)(
     _runtime.address("run")
 )
 
@@ -107,7 +107,7 @@ class Batch:
     def __call__(self, *arrays: NDArray[Any]) -> None:
         if self._helpers:
             _workers.wake(self._helpers)
-        _run(_workers.board, self._table, arrays, self._scratch)
+        _run(_workers.board, self._table, arrays, self._scratch, self._helpers)
 
 
 def launch(kernel: Kernel, *arrays: NDArray[Any]) -> None:
