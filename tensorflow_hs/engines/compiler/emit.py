@@ -188,7 +188,7 @@ class _Writer:
             )
         # numpy broadcasts by itself, as long as one operand gives the shape.
         shaped = any(view.is_packed for view in step.inputs)
-        operands = [view.buffer.whole if shaped and _stretches(view) else view for view in step.inputs]
+        operands = [x.buffer.whole if shaped and not x.is_packed and _stretches(x) else x for x in step.inputs]
         call = f"{self.function(step.function)}({', '.join(map(self.view, operands))}"
         if spare and isinstance(step.function, np.ufunc):
             return f"{call}, out={self.name(spare[0])})"

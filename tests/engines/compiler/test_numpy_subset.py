@@ -161,6 +161,12 @@ def test_vectors_and_empty_matrices_multiply_as_in_numpy(native):
     check(lambda a, v: [a @ v, v @ a.T, v @ v, a[:, :0] @ a.T[:0]], [whole_numbers(4, 3), whole_numbers(3)], native)
 
 
+def test_axes_of_one_element_are_kept(native):
+    check(
+        lambda x, y: [x[None] * x[None], x[None] * y - 1, y[:, None] * y], [whole_numbers(3), whole_numbers(1)], native
+    )
+
+
 def test_a_chain_longer_than_one_loop_is_cut_without_loss(native):
     def chain(x):
         terms = [x + k for k in range(80)]
