@@ -25,10 +25,10 @@ bench: $(VENV)/.has-fast $(VENV)/.has-formats $(VENV)/.has-testing
 	$(BIN)/python tests/benchmarks/peers.py
 	$(BIN)/python tests/benchmarks/scaling.py
 	$(BIN)/python tests/benchmarks/importing.py
-	$(BIN)/python tests/benchmarks/programs.py
+	$(BIN)/python -m tests.benchmarks.programs
 
 fuzz: $(VENV)/.has-dev
-	$(BIN)/python tests/fuzz.py
+	$(BIN)/python -m tests.fuzz
 
 docs: $(VENV)/.has-docs
 	$(BIN)/mkdocs build --strict -f docs/mkdocs.yml

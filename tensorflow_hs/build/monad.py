@@ -19,6 +19,7 @@ from tensorflow_hs.build.constants import snapshot
 from tensorflow_hs.build.draft import Draft
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import key_of
+from tensorflow_hs.graph.collector import collector_paused
 from tensorflow_hs.graph.records import GraphDef
 from tensorflow_hs.graph.state import EMPTY, GraphState
 from tensorflow_hs.monad.action import Action, checked, describe
@@ -119,7 +120,8 @@ class Edit:
 
     def __call__(self, state: GraphState, origin: Origin | None) -> tuple[Any, GraphState]:
         draft = Draft(state, origin)
-        return self.change(draft), draft.finish()
+        with collector_paused():
+            return self.change(draft), draft.finish()
 
 
 def edit(change: Callable[[Draft], A]) -> Build[A]:

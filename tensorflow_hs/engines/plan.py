@@ -70,9 +70,6 @@ class Executable(Protocol):
 class Engine(Protocol):
     """One for each session. Its executables are called from several threads, and do their own locking."""
 
-    keeps_fetches: bool
-    """Whether the nodes that are rendered for a fetch must stay in the graph."""
-
     def prepare(self, plan: Plan, graph: NodeTable) -> Executable: ...
 
     def abandon(self, queues: Sequence[NodeDef], failure: Exception) -> None:

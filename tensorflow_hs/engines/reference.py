@@ -47,8 +47,6 @@ class Folded:
 
 
 class ReferenceEngine:
-    keeps_fetches = False
-
     def __init__(self, resources: Resources, tracer: Tracer | None) -> None:
         self.resources = resources
         self.tracer = tracer

@@ -28,7 +28,7 @@ class Random(Stateful, abstract=True):
         raise NotImplementedError
 
 
-def _kind(node: NodeDef) -> str:
+def kind_of(node: NodeDef) -> str:
     """What tells a random node from others. An automatic name will not do: any op that is added before it changes that."""
     return f"{node.op} {node.types[0]} {node.name[: node.name.rfind('/') + 1] if node.automatic else node.name}"
 
@@ -37,7 +37,7 @@ def _twins(nodes: Iterable[NodeDef]) -> dict[str, list[str]]:
     """The names of the random nodes of each kind, in creation order."""
     found = defaultdict(list)
     for node in sorted((node for node in nodes if isinstance(node.definition, Random)), key=lambda node: node.serial):
-        found[_kind(node)].append(node.name)
+        found[kind_of(node)].append(node.name)
     return found
 
 
@@ -61,7 +61,7 @@ class Streams:
 
     def stream(self, op: Random, node: NodeDef) -> np.random.Generator:
         if node.name not in self.by_node:
-            self.by_node[node.name] = self._begin(op, _kind(node))
+            self.by_node[node.name] = self._begin(op, kind_of(node))
         return self.by_node[node.name]
 
     def _begin(self, op: Random, kind: str) -> np.random.Generator:

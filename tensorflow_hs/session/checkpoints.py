@@ -26,6 +26,7 @@ from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops import references, variables
 from tensorflow_hs.ops.assignment import Declaration
 from tensorflow_hs.ops.sources import placeholder
+from tensorflow_hs.ops.streams import Streams
 from tensorflow_hs.origin import Origin
 from tensorflow_hs.session.monad import Session, effect
 from tensorflow_hs.session.runtime import Turn
@@ -80,9 +81,14 @@ def restore(path: str | os.PathLike[str], variables: Iterable[AnyVariable] | Non
             raise RunError(
                 f"{path} does not fit this graph, so nothing was restored. For a part of it, pass `variables`.{listing}"
             )
-        turn.run_aside(_writes([(x, arrays[key]) for key, x in found.items() if key in arrays]), origin)
-        if chosen is None and checkpoint.random is not None:
-            _set_random_state(turn, checkpoint.random)
+        with_streams = chosen is None and checkpoint.random is not None
+        streams = (
+            Streams.from_state(checkpoint.random, turn.state.rendered_node_defs.in_order) if with_streams else None
+        )
+        with turn.runtime.resources.lock:
+            turn.run_aside(_writes([(x, arrays[key]) for key, x in found.items() if key in arrays]), origin)
+            if streams is not None:
+                turn.runtime.resources.store[Streams] = streams
 
     return effect(read)
 
@@ -167,8 +173,5 @@ def _writes(values: Sequence[tuple[AnyVariable, Array]]) -> BuildDo[tuple[list[A
 
 
 def _random_state(turn: Turn) -> Any:
-    return None
-
-
-def _set_random_state(turn: Turn, state: Any) -> None:
-    pass
+    with turn.runtime.resources.lock:
+        return Streams.of(turn.runtime.resources).state(turn.state.rendered_node_defs.in_order)

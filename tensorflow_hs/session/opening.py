@@ -66,7 +66,7 @@ class OpenSession:
 
 
 def open_session(**options: Unpack[SessionOptions]) -> OpenSession:
-    """A session for a `with` block. The options are `engine`, `seed`, `tracer` and `target`.
+    """A session for a `with` block. The options are `engine`, `seed`, `tracer`, `target` and `timeout`.
 
     >>> import tensorflow_hs as hs
     >>> with hs.open_session() as s:

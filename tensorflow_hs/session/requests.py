@@ -12,6 +12,7 @@ from tensorflow_hs.build.draft import Draft
 from tensorflow_hs.build.tensor import Tensor, Variable, not_a_tensor, rendered
 from tensorflow_hs.engines.plan import Engine, plan_for
 from tensorflow_hs.errors import BuildError, Error, RunError
+from tensorflow_hs.graph.collector import collector_paused
 from tensorflow_hs.graph.dtypes import RESOURCE, STRING, Array, as_array
 from tensorflow_hs.graph.records import ControlNode, NodeDef, spell
 from tensorflow_hs.graph.shapes import compatible
@@ -42,17 +43,16 @@ class Request:
         self.feed_types = list(feeds.values())
         wanted = [_fetched(draft, fetch) for fetch in fetches]
         self.has_value = [not name.startswith("^") for name in wanted]
-        self.extended = draft.finish() if engine.keeps_fetches else None
-        graph = (self.extended or draft.finish()).rendered_node_defs
+        graph = draft.finish().rendered_node_defs  # with the nodes for the fetches, which no state keeps
         targets = [name[1:] for name in wanted if name.startswith("^")]
         self.plan = plan = plan_for(graph, feeds, [name for name in wanted if not name.startswith("^")], targets)
         self.executable = engine.prepare(plan, graph)
 
-        scratch = [] if engine.keeps_fetches else draft.added
+        scratch = draft.added
         constants = [node.definition.value for node in scratch if isinstance(node.definition, Const)]
         self.is_heavy = NODE_BYTES * len(scratch) + sum(value.nbytes for value in constants) > HEAVY_BYTES
-        self._graph: object = (self.extended or state).rendered_node_defs
-        newest = len(state.rendered_node_defs) + len(draft.added) - len(scratch)
+        self._graph: object = state.rendered_node_defs
+        newest = len(state.rendered_node_defs)
         # A graph that has the newest of the nodes that we use grew from one that had all the others.
         used = [node for node in (*plan.nodes, *(node for node, _ in self.fed)) if node.serial < newest]
         self._anchor = max(used, key=lambda node: node.serial, default=None)
@@ -96,7 +96,8 @@ class Requests:
         key = (*map(_identity, fetches), None, *fed, scope, state.default_device, state.default_control_inputs)
         request = self._cached.pop(key, None)
         if request is None or not request.fits(state):
-            request = Request(self._engine, state, fetches, fed, origin)
+            with collector_paused():
+                request = Request(self._engine, state, fetches, fed, origin)
             self._make_room(request)
         self._cached[key] = request
         return request

@@ -10,7 +10,7 @@ import operator
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict, cast
 
 from tensorflow_hs.build.monad import Build, run_build
 from tensorflow_hs.build.nests import leaves, rebuild
@@ -34,27 +34,33 @@ Feeds = Mapping[Any, Any]
 class SessionOptions(TypedDict, total=False):
     """The keywords of `run_session`, `try_session` and `open_session`."""
 
-    engine: Literal["auto", "reference", "tensorflow"] | str
+    engine: str
+    """One of "auto", "reference" and "tensorflow"."""
     seed: int | None
     """Makes the random ops give the same numbers each time."""
     tracer: Tracer | None
     """Is called after each node has run."""
     target: str | None
     """The address of a TensorFlow server, for engine="tensorflow"."""
+    timeout: float | None
+    """The seconds that a run may take on that engine: by default 60 with a `target`, and no limit without."""
 
 
 class Runtime:
     """An open session. `lock` guards `state` and `requests`; no one holds it while an engine runs the fetches."""
 
     def __init__(
-        self, engine: str = "auto", seed: int | None = None, tracer: Tracer | None = None, target: str | None = None
+        self,
+        engine: str = "auto",
+        seed: int | None = None,
+        tracer: Tracer | None = None,
+        target: str | None = None,
+        timeout: float | None = None,
     ) -> None:
         if seed is not None and not hasattr(seed, "__index__"):
             raise RunError(f"A seed is an integer, but got {describe(seed)}.")
-        if target and engine != "tensorflow":
-            raise RunError(f'`target` names a TensorFlow server, so it needs engine="tensorflow", not {engine!r}.')
         self.resources = Resources(None if seed is None else operator.index(seed))
-        self.engine = _engine(engine, self.resources, tracer, target)
+        self.engine = _engine(engine, self.resources, tracer, target, timeout)
         self.requests = Requests(self.engine)
         self.state = EMPTY
         self.lock = threading.Lock()
@@ -80,17 +86,19 @@ class Runtime:
         self.state = EMPTY
 
 
-def _engine(name: str, resources: Resources, tracer: Tracer | None, target: str | None) -> Engine:
-    if name == "auto":
-        return AutoEngine(resources, tracer)
-    if name == "reference":
-        return ReferenceEngine(resources, tracer)
+def _engine(
+    name: str, resources: Resources, tracer: Tracer | None, target: str | None, timeout: float | None
+) -> Engine:
     if name == "tensorflow":
-        made: Engine = importlib.import_module("tensorflow_hs.engines.tensorflow").TensorFlowEngine(
-            resources, tracer, target
-        )
-        return made
-    raise RunError(f'There is no engine {name!r}: choose "auto", "reference" or "tensorflow".')
+        if tracer is not None:
+            raise RunError('TensorFlow runs nodes out of our sight, so a `tracer` needs engine="auto" or "reference".')
+        module = importlib.import_module("tensorflow_hs.engines.tensorflow.engine")  # it needs an extra
+        return cast(Engine, module.TensorFlowEngine(resources, target, timeout))
+    if name not in ("auto", "reference"):
+        raise RunError(f'There is no engine {name!r}: choose "auto", "reference" or "tensorflow".')
+    if target or timeout is not None:
+        raise RunError(f'`target` and `timeout` are for engine="tensorflow", not {name!r}.')
+    return (AutoEngine if name == "auto" else ReferenceEngine)(resources, tracer)
 
 
 class Turn(Interpreter[GraphState]):
@@ -164,10 +172,7 @@ class Turn(Interpreter[GraphState]):
     def request(self, fetches: list[Any], feeds: Feeds, origin: Origin | None) -> Request:
         if type(feeds) is not dict and not isinstance(feeds, Mapping):
             raise RunError(f"Feeds are a dict from tensors to data, but got {describe(feeds)}.")
-        request = self.runtime.requests.get(self.state, fetches, tuple(feeds), origin)
-        if request.extended is not None:
-            self.state, request.extended = request.extended, None
-        return request
+        return self.runtime.requests.get(self.state, fetches, tuple(feeds), origin)
 
     def run_fetches(self, fetches: Any, feeds: Feeds | None, origin: Origin | None) -> Any:
         alone = type(fetches) is ControlNode or isinstance(fetches, Tensor)
@@ -179,12 +184,9 @@ class Turn(Interpreter[GraphState]):
         return results[0] if alone else rebuild(fetches, iter(results))
 
     def run_aside(self, action: Build[tuple[list[Any], Feeds]], origin: Origin | None) -> list[Any]:
-        """Runs the fetches and feeds that an action gives, outside any scope, and keeps none of its nodes if it can."""
+        """Runs the fetches and feeds that an action gives, outside any scope, and keeps none of its nodes."""
         (fetches, feeds), state = run_build(action, self.state.in_context_of(EMPTY))
         request = Request(self.runtime.engine, state, fetches, tuple(feeds), origin)
-        if request.extended is not None:
-            self.state = request.extended.in_context_of(self.state)
-            self.commit()
         return request(request.arrays(feeds))
 
     def unlocked(self, function: Callable[[Any], Any], argument: Any) -> Any:

@@ -24,7 +24,9 @@ def test_it_runs_an_op_that_has_no_definition_here(s):
 
 
 def test_names_that_tensorflow_would_confuse_stay_apart(s):
-    upper, lower = s.perform(hs.Build.traverse(lambda x: hs.ref.initialized_variable(x[1], name=x[0]), [("W", 1), ("w", 2)]))
+    upper, lower = s.perform(
+        hs.Build.traverse(lambda x: hs.ref.initialized_variable(x[1], name=x[0]), [("W", 1), ("w", 2)])
+    )
     assert s.run((upper, lower)) == (1, 2)
 
 
@@ -49,7 +51,9 @@ def test_a_node_that_it_cannot_run_is_named_and_spoils_nothing(s):
 def test_a_seed_repeats_and_ignores_unrelated_ops(tf):
     def draws(prelude, seed):
         made = hs.Session.build(prelude.then(hs.Build.replicate(2, hs.random_normal([3]))))
-        return np.array(hs.run_session(made.bind(lambda x: hs.Session.replicate(2, hs.run(x))), engine="tensorflow", seed=seed))
+        return np.array(
+            hs.run_session(made.bind(lambda x: hs.Session.replicate(2, hs.run(x))), engine="tensorflow", seed=seed)
+        )
 
     first = draws(hs.Build.from_value(None), 0)
     assert len(np.unique(first)) == first.size
@@ -68,7 +72,9 @@ def test_training_takes_the_same_steps_as_on_numpy(tf, module):
         step = yield from hs.minimize_with(hs.adam(0.1), loss, [a, b])
         return (yield from hs.Session.replicate(50, hs.run((loss, step)).map(lambda pair: pair[0])))
 
-    np.testing.assert_allclose(hs.run_session(losses(), engine="tensorflow"), hs.run_session(losses()), rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(
+        hs.run_session(losses(), engine="tensorflow"), hs.run_session(losses()), rtol=1e-4, atol=1e-5
+    )
 
 
 def test_a_run_that_outlasts_its_timeout_is_an_error(tf):

@@ -122,7 +122,9 @@ class Handed:
             raise RunError(f"TensorFlow's ops lack an output among {[*plan.fetches, *plan.feeds]}.") from None
         needed = {node.name for node in plan.nodes}
         self.targets = [ops[name] for name in plan.targets if name in needed]
-        self.created = [(node, ops[node.name].outputs[0]) for node in plan.nodes if getattr(node.definition, "init_fn", None)]
+        self.created = [
+            (node, ops[node.name].outputs[0]) for node in plan.nodes if getattr(node.definition, "init_fn", None)
+        ]
         self.mirror = mirror
 
     def __call__(self, feeds: Sequence[Array]) -> list[Array]:

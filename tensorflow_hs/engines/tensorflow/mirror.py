@@ -25,7 +25,9 @@ with extra("tensorflow"):
 
 class Mirror:
     def __init__(self, target: str, timeout: float | None, seed: int | None) -> None:
-        config = tf.compat.v1.ConfigProto(allow_soft_placement=True, operation_timeout_in_ms=round(1e3 * (timeout or 0)))
+        config = tf.compat.v1.ConfigProto(
+            allow_soft_placement=True, operation_timeout_in_ms=round(1e3 * (timeout or 0))
+        )
         # Or one node that has no kernel would fail every later run. A cluster does not offer this.
         config.graph_options.place_pruned_graph = not target
         config.gpu_options.allow_growth = True
@@ -98,6 +100,7 @@ class Mirror:
             wanted = None
         if wanted is None or not any(x.make_merged_spec(wanted) == x for x in map(tf.DeviceSpec.from_string, names)):
             raise RunError(
-                f"{node.op} {node.name!r} is placed on {node.device!r}, but the devices are {', '.join(names)}.", node.origin
+                f"{node.op} {node.name!r} is placed on {node.device!r}, but the devices are {', '.join(names)}.",
+                node.origin,
             )
         self._devices.add(node.device)
