@@ -1,6 +1,7 @@
 """Exponentials, logarithms, powers and roots.
 
 `TanhGrad` and its like are TensorFlow's fused gradients: one node, from the output `y` and its gradient `dy`.
+Those of the roots conjugate `y` themselves, and the other two do not.
 """
 
 from __future__ import annotations
@@ -142,7 +143,7 @@ class Tanh(Elementwise):
         return np.tanh(x)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        return [apply(TanhGrad(), y, dy)]
+        return [apply(TanhGrad(), conjugate(y), dy)]
 
 
 def tanh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
@@ -156,10 +157,10 @@ class TanhGrad(Elementwise):
     kinds = INEXACT
 
     def kernel(self, y: Array, dy: Array) -> Any:
-        return dy * (1 - y * y).conj()
+        return dy * (1 - y * y)
 
     def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
-        return [conjugate(dz) * (-2 * dy * conjugate(y)), apply(TanhGrad(), conjugate(y), dz)]
+        return [dz * conjugate(-2 * dy * y), apply(TanhGrad(), conjugate(y), dz)]
 
 
 class Sigmoid(Elementwise):
@@ -169,7 +170,7 @@ class Sigmoid(Elementwise):
         return (1 / (1 + np.exp(-widened(x)))).astype(x.dtype, copy=False)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        return [apply(SigmoidGrad(), y, dy)]
+        return [apply(SigmoidGrad(), conjugate(y), dy)]
 
 
 def sigmoid(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
@@ -183,10 +184,10 @@ class SigmoidGrad(Elementwise):
     kinds = INEXACT
 
     def kernel(self, y: Array, dy: Array) -> Any:
-        return dy * (y * (1 - y)).conj()
+        return dy * (y * (1 - y))
 
     def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
-        return [conjugate(dz) * (dy * conjugate(1 - 2 * y)), apply(SigmoidGrad(), conjugate(y), dz)]
+        return [dz * conjugate(dy * (1 - 2 * y)), apply(SigmoidGrad(), conjugate(y), dz)]
 
 
 class Pow(Elementwise):

@@ -138,7 +138,7 @@ def matrix_transpose(x: TensorLike, conjugate: bool = False, **options: Unpack[O
     """Each matrix of a batch, transposed: the last two axes change places."""
     x = conj(x) if conjugate else to_tensor(x)
     if x.shape is None:
-        return transpose(x, concat([ranges.range(rank(x) - 2), [-1, -2] + rank(x)]), **options)
+        return transpose(x, concat([ranges.range(rank(x) - 2), rank(x) - [1, 2]]), **options)
     count = len(x.shape)
     if count < 2:
         raise ShapeError(f"`matrix_transpose` needs a matrix or a batch of them, but got {x.type}.")

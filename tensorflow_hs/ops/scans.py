@@ -76,7 +76,7 @@ def cumsum(
     reverse: bool = False,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """The running sum along an axis, or for None along the flattened tensor. An exclusive sum leaves out its own element.
+    """The running sum along an axis; for None, of the flattened tensor. An exclusive one omits its own element.
 
     >>> import tensorflow_hs as hs
     >>> hs.run_session(hs.run(hs.cumsum([1, 2, 3], exclusive=True, reverse=True))).tolist()

@@ -1,0 +1,172 @@
+"""Ranks, counts and norms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tensorflow_hs.build.apply import apply
+from tensorflow_hs.build.tensor import Tensor
+from tensorflow_hs.errors import BuildError, ShapeError
+from tensorflow_hs.graph.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOATS,
+    INT32,
+    INT64,
+    INTEGERS,
+    REALS,
+    Array,
+)
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import merge
+from tensorflow_hs.graph.types import TensorType, require, require_rank
+from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.bins import Bincount
+from tensorflow_hs.ops.broadcasting import Reduction, reduce_sum, total
+from tensorflow_hs.ops.casting import cast, real, widened
+from tensorflow_hs.ops.comparisons import equal, is_finite, where
+from tensorflow_hs.ops.exponentials import exp, log
+from tensorflow_hs.ops.ranking import TopKV2, taken_back
+from tensorflow_hs.ops.scans import Scan
+from tensorflow_hs.ops.shapes import count_in, expand_dims, reshape, reshape_like, size
+from tensorflow_hs.ops.sources import stop_gradient
+
+
+@dataclass(frozen=True)
+class TopK(Op):
+    k: int
+    sorted: bool = True
+    outputs = 2
+
+    def infer(self, x: TensorType) -> list[TensorType]:
+        return TopKV2().infer(x, TensorType(INT64, (), np.array(self.k, INT64)))
+
+    def kernel(self, x: Array) -> list[Array]:
+        return TopKV2().kernel(x, np.array(self.k))
+
+    def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], x: Tensor) -> Gradients:
+        return [taken_back(dy[0], x, y[1])]
+
+
+@dataclass(frozen=True)
+class NthElement(Op):
+    reverse: bool = False
+
+    def infer(self, x: TensorType, n: TensorType) -> TensorType:
+        require(x, REALS)
+        require_rank(n, 0, "an n")
+        place = count_in(n, "place")
+        if x.shape == () or (x.shape and x.shape[-1] is not None and (place or 0) >= x.shape[-1]):
+            raise ShapeError(f"finds no element {place or 0} along the last axis of {x}.")
+        return TensorType(x.dtype, None if x.shape is None else x.shape[:-1])
+
+    def kernel(self, x: Array, n: Array) -> Array:
+        place = x.shape[-1] - 1 - n.item() if self.reverse else n.item()
+        return np.partition(x, place)[..., place]
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, n: Tensor) -> Gradients:
+        chosen = cast(equal(x, expand_dims(y, -1)), dy.dtype)
+        return [chosen * expand_dims(dy / reduce_sum(chosen, -1), -1), None]
+
+
+class InTopKV2(Op):
+    """All that tie at the edge are in. A row with an element that is not finite, or with no such target, is out."""
+
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 1}
+
+    def infer(self, scores: TensorType, targets: TensorType, k: TensorType) -> TensorType:
+        require(scores, FLOATS)
+        require(targets, INTEGERS)
+        require(k, INTEGERS)
+        require_rank(k, 0, "a k")
+        return TensorType(BOOL, merge(require_rank(scores, 2, "scores")[:1], require_rank(targets, 1, "targets")))
+
+    def kernel(self, scores: Array, targets: Array, k: Array) -> Any:
+        is_target = np.arange(scores.shape[1]) == targets[:, None]
+        better = scores > np.where(is_target, scores, 0).sum(1, keepdims=True)
+        return (better.sum(1) < k) & is_target.any(1) & np.isfinite(scores).all(1)
+
+
+@dataclass(frozen=True)
+class InTopK(Op):
+    k: int
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 1}
+
+    def infer(self, scores: TensorType, targets: TensorType) -> TensorType:
+        return InTopKV2().infer(scores, targets, TensorType(INT64, ()))
+
+    def kernel(self, scores: Array, targets: Array) -> Any:
+        return InTopKV2().kernel(scores, targets, np.array(self.k))
+
+
+@dataclass(frozen=True)
+class DenseBincount(Bincount):
+    """A matrix of values gives a row of counts for each of its rows."""
+
+    binary_output: bool = False
+    type_attrs: ClassVar[Mapping[str, int]] = {"Tidx": 0, "T": 2}
+
+    def infer(self, values: TensorType, bins: TensorType, weights: TensorType) -> TensorType:
+        counts = super().infer(values, bins, weights)
+        if (values.rank or 0) > 2:
+            raise ShapeError(f"needs a vector or a matrix of values, but got {values}.")
+        return TensorType(counts.dtype, None if values.shape is None else (*values.shape[:-1], *(counts.shape or ())))
+
+    def kernel(self, values: Array, bins: Array, weights: Array) -> Array:
+        rows, width = len(values) if values.ndim == 2 else 1, bins.item()
+        starts = np.arange(rows).reshape((*values.shape[:-1], 1)[: values.ndim]) * width
+        places = np.where(values < 0, values, np.where(values < width, values + starts, rows * width))
+        counts = super().kernel(places, np.array(rows * width), np.zeros(0, INT64) if self.binary_output else weights)
+        return (counts > 0 if self.binary_output else counts).astype(weights.dtype).reshape(*values.shape[:-1], width)
+
+    def gradient(self, dy: Tensor, y: Tensor, values: Tensor, bins: Tensor, weights: Tensor) -> Gradients:
+        if self.binary_output:
+            return [None, None, None]
+        count = size(dy, bins.dtype)
+        places = values + reshape_like(ranges.range(count), dy)[..., :1]
+        return super().gradient(reshape(dy, [-1]), y, where(values < bins, places, count), count, weights)
+
+
+@dataclass(frozen=True)
+class Bucketize(Op):
+    boundaries: tuple[float, ...]
+
+    def infer(self, x: TensorType) -> TensorType:
+        require(x, REALS)
+        if list(self.boundaries) != sorted(self.boundaries):
+            raise BuildError("needs boundaries that are sorted.")
+        return TensorType(INT32, x.shape)
+
+    def kernel(self, x: Array) -> Any:
+        return np.searchsorted(np.array(self.boundaries, FLOAT32), x, "right").astype(INT32)
+
+
+class EuclideanNorm(Reduction):
+    def kernel(self, x: Array, axes: Array) -> Any:
+        wide = widened(x)
+        squares = total(wide * wide.conj(), self.axes(x, axes), self.keep_dims)
+        return np.sqrt(squares.astype(np.float64) if x.dtype.kind in INTEGERS else squares).astype(x.dtype)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axes: Tensor) -> Gradients:
+        return [x * self.restored(cast(real(dy), dy.dtype) / y, x, axes), None]
+
+
+class CumulativeLogsumexp(Scan):
+    kinds = FLOATS
+    combine = np.logaddexp
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axis: Tensor) -> Gradients:
+        """`exp(x)` times the backward sums of `dy / exp(y)`, in logarithms. `dy` is a difference of two positives."""
+        backward, finite = CumulativeLogsumexp(self.exclusive, not self.reverse), is_finite(y)
+        lift = stop_gradient(where(equal(dy, 0), 1, 2 * abs(dy)))
+
+        def part(positive: Tensor) -> Tensor:
+            return exp(x + apply(backward, where(finite, log(positive) - y, -math.inf), axis))
+
+        return [part(dy + lift) - part(lift), None]

@@ -1,0 +1,222 @@
+"""Inverses, determinants and linear systems, each of a matrix or a batch of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply, apply_many
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import DTypeError, RunError, ShapeError
+from tensorflow_hs.graph.dtypes import (
+    REALS,
+    Array,
+    DType,
+)
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import Shape, broadcast, compatible, merge
+from tensorflow_hs.graph.types import TensorType, require, same_dtype
+from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.broadcasting import unbroadcast_batch
+from tensorflow_hs.ops.casting import complex, conj, conjugate, imag, is_kind, real
+from tensorflow_hs.ops.comparisons import where
+from tensorflow_hs.ops.matmul import BatchMatMulV2, adjoint, matrices, matrix_transpose
+from tensorflow_hs.ops.shapes import size_along
+
+__all__ = [
+    "cholesky",
+    "cross",
+    "matrix_determinant",
+    "matrix_inverse",
+    "matrix_solve",
+    "matrix_triangular_solve",
+    "slogdet",
+]
+
+
+def _square(x: TensorType) -> tuple[Shape, int | None]:
+    """The shape of a batch of square matrices, and their size."""
+    if x.dtype.char not in "fdFD":
+        raise DTypeError(f"needs a float32, float64 or complex tensor, but got {x}. Use `cast`.")
+    batch, rows, columns = matrices(x)
+    if not compatible((rows,), (columns,)):
+        raise ShapeError(f"needs square matrices, but got {x}.")
+    return batch, columns if rows is None else rows
+
+
+def _batch_of(dtype: DType, batch: Shape, *sizes: int | None) -> TensorType:
+    return TensorType(dtype, None if batch is None else (*batch, *sizes))
+
+
+def _solved(function: Callable[..., Array], *arrays: Array, fault: str = "singular") -> Array:
+    try:
+        return function(*arrays)
+    except np.linalg.LinAlgError:
+        raise RunError(f"got a matrix that is {fault}.") from None
+
+
+def _depth(x: Tensor) -> Tensor:
+    """How far each place in a square matrix is below the diagonal."""
+    steps = ranges.range(size_along(x, -1))
+    return steps[:, None] - steps
+
+
+def _times(a: Tensor, b: Tensor, adjoint_a: bool = False, adjoint_b: bool = False) -> Tensor:
+    return apply(BatchMatMulV2(adjoint_a, adjoint_b), a, b)
+
+
+@dataclass(frozen=True)
+class MatrixInverse(Op):
+    adjoint: bool = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        batch, size = _square(x)
+        return _batch_of(x.dtype, batch, size, size)
+
+    def kernel(self, x: Array) -> Array:
+        return _solved(np.linalg.inv, adjoint(x) if self.adjoint else x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        flip = self.adjoint
+        return [-_times(y, _times(dy, y, flip, not flip), not flip)]
+
+
+def matrix_inverse(x: TensorLike, adjoint: bool = False, **options: Unpack[OpOptions]) -> Expr:
+    """The inverse of each matrix, or of its conjugate transpose. A singular one is an error."""
+    return apply(MatrixInverse(bool(adjoint)), x, **options)
+
+
+class MatrixDeterminant(Op):
+    def infer(self, x: TensorType) -> TensorType:
+        return _batch_of(x.dtype, _square(x)[0])
+
+    def kernel(self, x: Array) -> Any:
+        return np.linalg.det(x)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [(dy * conjugate(y))[..., None, None] * matrix_inverse(x, adjoint=True)]
+
+
+def matrix_determinant(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The determinant of each matrix. Its gradient needs the inverse, so for a singular matrix it is an error."""
+    return apply(MatrixDeterminant(), x, **options)
+
+
+class LogMatrixDeterminant(Op):
+    outputs = 2
+
+    def infer(self, x: TensorType) -> list[TensorType]:
+        return [_batch_of(x.dtype, _square(x)[0])] * 2
+
+    def kernel(self, x: Array) -> list[Array]:
+        return [part.astype(x.dtype) for part in np.linalg.slogdet(x)]
+
+    def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], x: Tensor) -> Gradients:
+        scale = complex(real(dy[1]), imag(dy[0] * conj(y[0]))) if is_kind(x, "c") else dy[1]
+        return [scale[..., None, None] * matrix_inverse(x, adjoint=True)]
+
+
+def slogdet(x: TensorLike, **options: Unpack[OpOptions]) -> tuple[Expr, Expr]:
+    """The sign of each determinant, and the logarithm of its magnitude, which does not overflow."""
+    sign, logarithm = apply_many(LogMatrixDeterminant(), x, **options)
+    return sign, logarithm
+
+
+@dataclass(frozen=True)
+class MatrixSolve(Op):
+    adjoint: bool = False
+    one_dtype = True
+    join_batches: ClassVar[Callable[[Shape, Shape], Shape]] = staticmethod(merge)
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        (batch, size), (other_batch, rows, columns) = _square(a), matrices(b)
+        if not compatible((size,), (rows,)):
+            raise ShapeError(f"needs as many rows on the right as on the left, but got {a} and {b}.")
+        joined = type(self).join_batches(batch, other_batch)
+        return _batch_of(same_dtype(a, b), joined, rows if size is None else size, columns)
+
+    def kernel(self, a: Array, b: Array) -> Array:
+        return _solved(np.linalg.solve, adjoint(a) if self.adjoint else a, b)
+
+    def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
+        db = apply(replace(self, adjoint=not self.adjoint), a, dy)
+        return [-(_times(y, db, False, True) if self.adjoint else _times(db, y, False, True)), db]
+
+
+def matrix_solve(matrix: TensorLike, rhs: TensorLike, adjoint: bool = False, **options: Unpack[OpOptions]) -> Expr:
+    """The `x` for which `matrix @ x` is `rhs`. A singular matrix is an error."""
+    return apply(MatrixSolve(bool(adjoint)), matrix, rhs, **options)
+
+
+@dataclass(frozen=True)
+class MatrixTriangularSolve(MatrixSolve):
+    lower: bool = True
+    join_batches: ClassVar[Callable[[Shape, Shape], Shape]] = staticmethod(broadcast)
+
+    def kernel(self, a: Array, b: Array) -> Array:
+        a = adjoint(a) if self.adjoint else a
+        # An upper triangle needs no pivots, so elimination on it is plain substitution. A lower one is turned round.
+        step = -1 if self.lower != self.adjoint else 1
+        return _solved(np.linalg.solve, np.triu(a[..., ::step, ::step]), b[..., ::step, :])[..., ::step, :]
+
+    def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
+        whole, db = super().gradient(dy, y, a, b)
+        assert whole is not None and db is not None
+        da = where(_depth(a) >= 0 if self.lower else _depth(a) <= 0, whole, 0)
+        return [unbroadcast_batch(da, a, b), unbroadcast_batch(db, b, a)]
+
+
+def matrix_triangular_solve(
+    matrix: TensorLike, rhs: TensorLike, lower: bool = True, adjoint: bool = False, **options: Unpack[OpOptions]
+) -> Expr:
+    """`matrix_solve` for one triangle of the matrix; the other is not read. The two batches broadcast."""
+    return apply(MatrixTriangularSolve(bool(adjoint), bool(lower)), matrix, rhs, **options)
+
+
+class Cholesky(Op):
+    def infer(self, x: TensorType) -> TensorType:
+        return MatrixInverse().infer(x)
+
+    def kernel(self, x: Array) -> Array:
+        return _solved(np.linalg.cholesky, x, fault="not positive definite")
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        inner = _times(y, dy, True)
+        inner = where(_depth(y) > 0, inner, where(_depth(y) < 0, 0, 0.5 * inner))
+        half = matrix_transpose(matrix_triangular_solve(y, inner, adjoint=True), conjugate=True)
+        whole = matrix_triangular_solve(y, half, adjoint=True)
+        return [0.5 * (whole + matrix_transpose(whole, conjugate=True))]
+
+
+def cholesky(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The lower triangle that, times its conjugate transpose, is a positive definite matrix.
+
+    Only the lower triangle of `x` is read, and the gradient is the symmetric one.
+    """
+    return apply(Cholesky(), x, **options)
+
+
+class Cross(Op):
+    one_dtype = True
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        require(a, REALS)
+        shape = merge(a.shape, b.shape)
+        if shape is not None and shape[-1:] not in ((3,), (None,)):
+            raise ShapeError(f"needs vectors of 3 elements, but got {a} and {b}.")
+        return TensorType(same_dtype(a, b), None if shape is None else (*shape[:-1], 3))
+
+    def kernel(self, a: Array, b: Array) -> Array:
+        return np.cross(a, b)
+
+    def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
+        return [cross(b, dy), cross(dy, a)]
+
+
+def cross(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The cross product of the vectors along the last axis of two tensors of one shape."""
+    return apply(Cross(), a, b, **options)
