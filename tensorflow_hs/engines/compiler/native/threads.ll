@@ -1,11 +1,12 @@
 ; Runs a table of kernels, and shares out their tasks. threads.py says how.
-; The board has six words: the tasks that nobody has taken, those not yet done, the kernel, its arguments, whether
-; some thread is using the board, and how many workers the tables that are being run could use.
+; The board has seven words: the tasks that nobody has taken, those not yet done, the kernel, its arguments, whether
+; some thread is using the board, how many workers the tables that are being run could use, and the workers' next task.
 
 declare i32 @yield_processor()
 
-; Takes one task from the board and does it. False if none was left.
-define internal i1 @take(ptr %board) {
+; Takes one task from the board and does it. False if none was left. The caller counts up from the first task and the
+; workers count down from the last, so that one kernel after another finds its part of an array in the same core's cache.
+define internal i1 @take(ptr %board, ptr %counter, i64 %direction) {
   %left = load atomic i64, ptr %board monotonic, align 8
   %any = icmp sgt i64 %left, 0
   br i1 %any, label %claim, label %none
@@ -19,7 +20,7 @@ work:
   %arguments.at = getelementptr i64, ptr %board, i64 3
   %kernel = load ptr, ptr %kernel.at
   %arguments = load ptr, ptr %arguments.at
-  %task = sub i64 %before, 1
+  %task = atomicrmw add ptr %counter, i64 %direction monotonic
   call void %kernel(ptr %arguments, i64 %task)
   %done = atomicrmw sub ptr %undone, i64 1 release
   ret i1 true
@@ -31,10 +32,11 @@ none:
 define void @serve(ptr %board, i64 %patience) {
 entry:
   %wanted.at = getelementptr i64, ptr %board, i64 5
+  %back = getelementptr i64, ptr %board, i64 6
   br label %look
 look:
   %idle = phi i64 [0, %entry], [0, %look], [%longer, %wait]
-  %found = call i1 @take(ptr %board)
+  %found = call i1 @take(ptr %board, ptr %back, i64 -1)
   br i1 %found, label %look, label %wait
 wait:
   %ignored = call i32 @yield_processor()
@@ -55,6 +57,8 @@ entry:
   %kernel.at = getelementptr i64, ptr %board, i64 2
   %arguments.at = getelementptr i64, ptr %board, i64 3
   %busy = getelementptr i64, ptr %board, i64 4
+  %back = getelementptr i64, ptr %board, i64 6
+  %front = alloca i64
   %several = icmp sgt i64 %tasks, 1
   br i1 %several, label %lock, label %alone
 lock:
@@ -62,13 +66,16 @@ lock:
   %free = icmp eq i64 %was, 0
   br i1 %free, label %post, label %alone
 post:
+  %last = sub i64 %tasks, 1
+  store i64 0, ptr %front
+  store i64 %last, ptr %back
   store ptr %kernel, ptr %kernel.at
   store ptr %arguments, ptr %arguments.at
   store atomic i64 %tasks, ptr %undone monotonic, align 8
   store atomic i64 %tasks, ptr %board release, align 8
   br label %join
 join:
-  %found = call i1 @take(ptr %board)
+  %found = call i1 @take(ptr %board, ptr %front, i64 1)
   br i1 %found, label %join, label %check
 check:
   %left = load atomic i64, ptr %undone acquire, align 8
