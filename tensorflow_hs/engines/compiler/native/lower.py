@@ -12,7 +12,7 @@ from tensorflow_hs.engines.compiler.nest import Nest
 from tensorflow_hs.engines.compiler.program import Concat, Loop, Map, MatMul, Program, Reduce, Routine, Step, describe
 from tensorflow_hs.engines.compiler.views import Buffer, merged, packed
 
-LARGE_PRODUCT = 1 << 28  # multiplications, from which BLAS is the quicker
+LARGE_PRODUCT = 1 << 31  # multiplications, from which BLAS is the quicker
 LARGE_MATRIX = 1 << 17  # likewise, the elements of a matrix that one row multiplies
 
 
