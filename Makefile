@@ -31,7 +31,7 @@ fuzz: $(VENV)/.has-dev
 	$(BIN)/python -m tests.fuzz
 
 docs: $(VENV)/.has-docs
-	$(BIN)/mkdocs build --strict -f docs/mkdocs.yml
+	$(BIN)/mkdocs build --strict -f docs/tools/mkdocs.yml
 
 clean:
 	rm -rf $(VENV) site dist

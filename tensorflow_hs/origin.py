@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
 import os
 import sys
@@ -13,7 +14,7 @@ import returns
 
 F = TypeVar("F", bound=Callable[..., object])
 
-_LIBRARIES = (os.path.dirname(__file__) + os.sep, os.path.dirname(returns.__file__) + os.sep)
+_LIBRARIES = (os.path.dirname(__file__) + os.sep, os.path.dirname(returns.__file__) + os.sep, contextlib.__file__)
 _OUR_FILES: set[str] = set()
 _BOUNDARIES: set[str] = set()
 

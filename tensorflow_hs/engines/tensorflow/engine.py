@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -63,7 +64,7 @@ class TensorFlowEngine:
     def _explained(self, error: Any, mirror: Mirror) -> RunError:
         # The message that Python raises has a traceback of our own frames in the middle, which would help no one.
         text = str(getattr(error.__context__, "message", error.message)).strip()
-        first = text.splitlines()[0] if text else type(error).__name__
+        first = textwrap.shorten(re.sub(r"\[\[.*?\]\]|Additional GRPC.*", "", text, flags=re.DOTALL), 400)
         if isinstance(error, tf.errors.DeadlineExceededError | tf.errors.UnavailableError | tf.errors.AbortedError):
             where = f"The cluster at {self.target} has lost a task, or" if self.target else "The run"
             return RunError(f"{where} did not finish within `timeout`, {self.timeout} s. TensorFlow says: {first}")

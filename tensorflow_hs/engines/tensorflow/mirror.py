@@ -32,6 +32,7 @@ class Mirror:
         config.graph_options.place_pruned_graph = not target
         config.gpu_options.allow_growth = True
         self.graph = tf.Graph()
+        self.graph.create_op("NoOp", [], name="TensorFlow.wants.a.node")
         self.session = tf.compat.v1.Session(target, self.graph, config)
         self.seed = seed
         self.ours: dict[str, NodeDef] = {}
@@ -56,7 +57,13 @@ class Mirror:
                 self._check_device(node)
                 try:
                     made = self._create(node, proto, graph, found)
-                except (ValueError, TypeError, tf.errors.NotFoundError, tf.errors.InvalidArgumentError) as error:
+                except (
+                    ValueError,
+                    TypeError,
+                    RuntimeError,
+                    tf.errors.NotFoundError,
+                    tf.errors.InvalidArgumentError,
+                ) as error:
                     raise RunError(f"TensorFlow refuses {node.op} {node.name!r}: {error}", node.origin) from error
                 found[node.name] = self._theirs[id(node)] = made
                 self.ours[made.name] = node
