@@ -103,7 +103,7 @@ class Op:
         for name in self.shape_attrs:
             found[name] = Dims(found[name]) if name in found else None
         for name, at in self.type_attrs.items() if self.built_in else ():
-            if -len(inputs) <= at < len(inputs) and inputs[at].dtype is not None:
+            if name not in found and -len(inputs) <= at < len(inputs) and inputs[at].dtype is not None:
                 found[name] = inputs[at].dtype
         return found
 

@@ -14,7 +14,7 @@ import tensorflow_hs as hs
 from tensorflow_hs import testing
 
 A = TypeVar("A")
-BUILDS = testing.builds(st.integers(0, 3), ops=[hs.negative, hs.add])
+BUILDS = testing.builds(st.integers(0, 3), ops=["Neg", "Add"])
 
 
 class Observed(BaseContainer, Container1[A]):

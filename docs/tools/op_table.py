@@ -1,0 +1,42 @@
+"""Writes docs/ops.md from the ops' definitions: `python docs/tools/op_table.py`."""
+
+import importlib
+import inspect
+from collections import defaultdict
+from pathlib import Path
+
+import tensorflow_hs as hs
+from tensorflow_hs.graph.op import BUILT_IN
+
+PAGE = Path(__file__).parents[1] / "ops.md"
+HEAD = """# Ops
+
+Functions have TensorFlow's names and numpy's arguments, and each also takes `name=` and `params=`. Each row is one file
+of `tensorflow_hs/ops`, with its functions and the TensorFlow op types that it defines. A row with no function is for
+imported graphs. A function may be composed of other rows' ops.
+
+A starred op type has no gradient: its outputs are integers or bools, it has no input to differentiate by, or it is an
+error on the path from `y` to an `x`. Bad arguments, such as an index out of bounds or an integer division by zero, raise
+an `hs.Error` that names the op. `python docs/tools/op_table.py` writes this page.
+
+| File | Functions | Op types |
+| --- | --- | --- |
+"""
+
+
+def page() -> str:
+    importlib.import_module("tensorflow_hs.ops.imported")
+    functions, types = defaultdict(list), defaultdict(list)
+    for name in sorted(hs.__all__):
+        if inspect.isfunction(function := vars(hs).get(name)):
+            functions[function.__module__].append(f"`{name}`")
+    for name, op in sorted(BUILT_IN.items()):
+        types[op.__module__].append(name + "\\*" * (op.gradient is hs.Op.gradient))
+    prefix = "tensorflow_hs.ops."
+    modules = sorted((m for m in {*functions, *types} if m.startswith(prefix)), key=lambda m: (".imported." in m, m))
+    rows = [(m.removeprefix(prefix).replace(".", "/"), ", ".join(functions[m]), ", ".join(types[m])) for m in modules]
+    return HEAD + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
