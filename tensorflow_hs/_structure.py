@@ -10,3 +10,10 @@ from tensorflow_hs.ops.one_hot import *
 from tensorflow_hs.ops.ranges import *
 from tensorflow_hs.ops.shapes import *
 from tensorflow_hs.ops.slices import *
+from tensorflow_hs.ops.blocks import *
+from tensorflow_hs.ops.cycles import *
+from tensorflow_hs.ops.diagonals import *
+from tensorflow_hs.ops.partitions import *
+from tensorflow_hs.ops.scatters import *
+from tensorflow_hs.ops.searches import *
+from tensorflow_hs.ops.segments import *

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Unpack
 
 import numpy as np
 
 from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
-from tensorflow_hs.graph.dtypes import DATA, STRING, Array, DTypeLike, as_dtype
+from tensorflow_hs.errors import DTypeError
+from tensorflow_hs.graph.dtypes import DATA, STRING, Array, DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import is_static
 from tensorflow_hs.graph.types import TensorType, require, require_rank
-from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import reduce_sum
-from tensorflow_hs.ops.shapes import sizes_in
+from tensorflow_hs.ops.shapes import shape_of, sizes_in, vector
 
 __all__ = ["fill", "ones", "ones_like", "zeros", "zeros_like"]
+
+
+def blank(sizes: Sequence[int], dtype: DType) -> Array:
+    """An array of zeros, or of empty strings."""
+    return np.full(sizes, b"", STRING) if dtype == STRING else np.zeros(sizes, dtype)
 
 
 class Fill(Op):
@@ -36,48 +43,53 @@ class Fill(Op):
 
 def fill(shape: TensorLike, value: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """A tensor of this shape, with `value` for every element."""
-    return apply(Fill(), integers([shape] if isinstance(shape, int) else shape), value, **options)
+    return apply(Fill(), vector(shape), value, **options)
 
 
 def zeros(shape: TensorLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]) -> Expr:
     """A tensor of zeros, or of empty strings."""
-    kind = as_dtype(dtype)
-    return fill(shape, b"" if kind == STRING else np.zeros((), kind), **options)
+    return fill(shape, blank((), as_dtype(dtype)), **options)
 
 
 def ones(shape: TensorLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]) -> Expr:
     """A tensor of ones."""
+    if as_dtype(dtype) == STRING:
+        raise DTypeError("`ones` needs a dtype of numbers or bool, but got string. Use `fill`.")
     return fill(shape, np.ones((), as_dtype(dtype)), **options)
 
 
 class ZerosLike(Op):
     def infer(self, x: TensorType) -> TensorType:
         require(x, DATA)
-        return x
+        return TensorType(x.dtype, x.shape)
 
     def kernel(self, x: Array) -> Array:
-        return np.full(x.shape, b"", STRING) if x.dtype == STRING else np.zeros(x.shape, x.dtype)
+        return blank(x.shape, x.dtype)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [None]
 
 
-def zeros_like(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Zeros of the same dtype and shape."""
+def zeros_like(x: TensorLike, dtype: DTypeLike = None, **options: Unpack[OpOptions]) -> Expr:
+    """Zeros of the same shape, and by default of the same dtype."""
+    if dtype is not None:
+        return zeros(shape_of(to_tensor(x)), dtype, **options)
     return apply(ZerosLike(), x, **options)
 
 
 class OnesLike(ZerosLike):
     def infer(self, x: TensorType) -> TensorType:
         require(x, "biufc")
-        return x
+        return TensorType(x.dtype, x.shape)
 
     def kernel(self, x: Array) -> Array:
         return np.ones(x.shape, x.dtype)
 
 
-def ones_like(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Ones of the same dtype and shape."""
+def ones_like(x: TensorLike, dtype: DTypeLike = None, **options: Unpack[OpOptions]) -> Expr:
+    """Ones of the same shape, and by default of the same dtype."""
+    if dtype is not None:
+        return ones(shape_of(to_tensor(x)), dtype, **options)
     return apply(OnesLike(), x, **options)
 
 

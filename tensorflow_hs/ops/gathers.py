@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Unpack
 
 import numpy as np
 
 from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import INT64, INTEGERS, NUMBERS, Array, DType
@@ -18,16 +19,47 @@ from tensorflow_hs.graph.shapes import as_axis, compatible, merge, size_of
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.base import Gradients, integers
-from tensorflow_hs.ops.broadcasting import broadcast_to
-from tensorflow_hs.ops.indices import as_indices, cast, check_bounds
+from tensorflow_hs.ops.comparisons import where
+from tensorflow_hs.ops.fills import fill
+from tensorflow_hs.ops.indices import as_indices, check_bounds, row_shape
 from tensorflow_hs.ops.joins import concat
-from tensorflow_hs.ops.shapes import count_in, int_in, rank, reshape, shape, shape_of, size, size_along, static_int
+from tensorflow_hs.ops.shapes import count_in, int_in, rank, reshape, shape_of, size, size_along, static_int
 
 __all__ = ["gather", "unsorted_segment_sum"]
 
 
+class Copying(Op, abstract=True):
+    """An op whose every element is a copy of an input's, which is all that its gradient needs to know.
+
+    Each element's place is sent through the op itself, and so each element of `dy` learns where to be added.
+    """
+
+    data: ClassVar[tuple[int, ...]] = (0,)
+    """The inputs that it copies from."""
+
+    def gradient(self, dy: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
+        return [self._moved_back(dy, inputs, at) if at in self.data else None for at in range(len(inputs))]
+
+    def _moved_back(self, dy: Tensor, inputs: Sequence[Tensor], source: int) -> Tensor:
+        x = inputs[source]
+        moved = [fill(shape_of(other), np.int64(-1)) if at in self.data else other for at, other in enumerate(inputs)]
+        moved[source] = places_in(x, INT64)
+        return reshape(unsorted_segment_sum(dy, apply(self, *moved), count_of(x, INT64)), shape_of(x))
+
+
+def count_of(x: Tensor, dtype: DType) -> Tensor:
+    """The number of elements, as a constant if it is known."""
+    known = size_of(x.shape)
+    return size(x, dtype) if known is None else to_tensor(known, dtype)
+
+
+def places_in(x: Tensor, dtype: DType) -> Tensor:
+    """0, 1, 2 and so on, in the shape of `x`."""
+    return reshape(ranges.range(count_of(x, dtype)), shape_of(x))
+
+
 @dataclass(frozen=True)
-class GatherV2(Op):
+class GatherV2(Copying):
     batch_dims: int = 0
     moves_data = True
     type_attrs: ClassVar[Mapping[str, int]] = {"Tparams": 0, "Tindices": 1, "Taxis": 2}
@@ -61,10 +93,11 @@ class GatherV2(Op):
         rows = starts + indices.reshape(count, 1, math.prod(indices.shape[batch:])).astype(np.intp)
         return x.reshape(count * between * x.shape[at], inner).take(rows, 0).reshape(sizes)
 
-    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, indices: Tensor, axis: Tensor) -> Gradients:
+    def gradient(self, dy: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
+        x, indices, axis = inputs
         if int_in(axis.type) == 0 and not self.batch_dims:
             return [unsorted_segment_sum(dy, indices, size_along(x, 0)), None, None]
-        return [moved_back(dy, x, lambda places: apply(self, places, indices, axis)), None, None]
+        return super().gradient(dy, y, *inputs)
 
 
 def gather(
@@ -74,7 +107,7 @@ def gather(
     batch_dims: int = 0,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """The slices at `indices` along an axis, as `np.take` gives them. A negative index is an error; `x[indices]` takes one.
+    """The slices at `indices` along an axis. A negative index is an error here, though not in `x[indices]`.
 
     The first `batch_dims` axes of `x` and `indices` go together. The default axis is the first after those.
 
@@ -90,17 +123,6 @@ def gather(
             else batch_dims + (rank(indices) if indices.shape is None else len(indices.shape))
         )
     return apply(GatherV2(batch_dims), x, indices, integers(axis), **options)
-
-
-def moved_back(dy: Tensor, x: Tensor, move: Callable[[Tensor], Tensor]) -> Tensor:
-    """The gradient of any op that only copies elements of `x`, which `move` applies.
-
-    Each element's place is sent through the op, and its gradient is added there. A place of -1 is no element of `x`.
-    """
-    known = size_of(x.shape)
-    count = size(x, INT64) if known is None else np.int64(known)
-    places = move(reshape(ranges.range(count), shape_of(x)))
-    return reshape(unsorted_segment_sum(dy, places, count), shape_of(x))
 
 
 def combine_rows(combine: np.ufunc, target: Array, rows: Array, updates: Array) -> None:
@@ -119,13 +141,8 @@ class UnsortedSegmentSum(Op):
 
     def infer(self, x: TensorType, ids: TensorType, count: TensorType) -> TensorType:
         require(x, self.kinds)
-        require(ids, INTEGERS)
-        rows = count_in(count, "number of segments")
-        if x.shape is None or ids.shape is None:
-            return TensorType(x.dtype, None)
-        if not compatible(x.shape[: len(ids.shape)], ids.shape):
-            raise ShapeError(f"needs segment ids whose shape starts that of {x}, but got {ids}.")
-        return TensorType(x.dtype, (rows, *x.shape[len(ids.shape) :]))
+        rows, row = count_in(count, "number of segments"), row_shape(x, ids)
+        return TensorType(x.dtype, None if row is None else (rows, *row))
 
     def start(self, sizes: tuple[int, ...], dtype: DType) -> Array:
         """What a segment holds before any row comes."""
@@ -148,12 +165,12 @@ def rows_or_zeros(table: Tensor, ids: Tensor) -> Tensor:
     known = ids.type.value
     if known is not None and not (known < 0).any():
         return gather(table, ids)
-    zeros = broadcast_to(np.zeros((), table.dtype), concat([[1], shape(table)[1:]]))
-    return gather(concat([zeros, table]), (ids + 1) * cast(ids >= 0, ids.dtype))
+    zeros = fill(concat([[1], shape_of(table)[1:]]), np.zeros((), table.dtype))
+    return gather(concat([zeros, table]), where(ids < 0, 0, ids + 1))
 
 
 def unsorted_segment_sum(
-    x: TensorLike, segment_ids: TensorLike, num_segments: int | Tensor | np.integer, **options: Unpack[OpOptions]
+    x: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, **options: Unpack[OpOptions]
 ) -> Expr:
-    """For each id below `num_segments`, the sum of the rows of `x` that have it. A row with a negative id is left out."""
-    return apply(UnsortedSegmentSum(), x, as_indices(segment_ids), integers(num_segments), **options)
+    """For each id below `num_segments`, the sum of the rows that have it. Rows with a negative id are left out."""
+    return apply(UnsortedSegmentSum(), x, as_indices(segment_ids), as_indices(num_segments), **options)

@@ -1,7 +1,8 @@
-"""What `x[index]` means: numpy's rules, as a `StridedSlice` and then a gather for an array among the items."""
+"""What `x[index]` means: numpy's rules, as a `StridedSlice` and then a gather for the arrays among the items."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,10 +12,16 @@ from tensorflow_hs.build.apply import apply
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, operator
 from tensorflow_hs.errors import DTypeError, ShapeError
-from tensorflow_hs.graph.dtypes import INT32, INT64, INTEGERS
+from tensorflow_hs.graph.dtypes import BOOL, INT32, INT64, INTEGERS
 from tensorflow_hs.ops.axes import transpose
+from tensorflow_hs.ops.casting import cast
+from tensorflow_hs.ops.comparisons import where
+from tensorflow_hs.ops.fills import zeros_like
 from tensorflow_hs.ops.gathers import gather
-from tensorflow_hs.ops.indices import as_indices, cast
+from tensorflow_hs.ops.indices import as_indices, of_one_dtype
+from tensorflow_hs.ops.joins import stack
+from tensorflow_hs.ops.partitions import dynamic_partition
+from tensorflow_hs.ops.scatters import gather_nd
 from tensorflow_hs.ops.shapes import size_along
 from tensorflow_hs.ops.strides import StridedSlice
 
@@ -27,26 +34,45 @@ def index_into(x: Tensor, index: object) -> Expr:
     items = [_item(item) for item in (index if isinstance(index, tuple) else (index,))]
     if len(items) > MAX_ITEMS:
         raise ShapeError(f"An index has at most {MAX_ITEMS} items, but this has {len(items)}.")
-    arrays = [at for at, item in enumerate(items) if isinstance(item, Tensor) and item.shape != ()]
-    if not arrays:
-        return _sliced(x, items)
-    if len(arrays) > 1:
-        raise ShapeError("An index takes one array. Use `gather_nd` for several.")
-    [at] = arrays
-    basic = [*items[:at], slice(None), *items[at + 1 :]]
+    if any(isinstance(item, Tensor) and item.dtype == BOOL for item in items):
+        if len(items) > 1:
+            raise DTypeError("A mask must be the whole index, as in `x[mask]`. Use `argwhere` to make indices of it.")
+        return dynamic_partition(x, cast(items[0], INT32), 2)[1]
+    places = [at for at, item in enumerate(items) if isinstance(item, Tensor) and item.shape != ()]
+    return _picked(x, items, places) if places else _sliced(x, items)
+
+
+def _picked(x: Tensor, items: list[Any], places: list[int]) -> Expr:
+    """Advanced indexing, with arrays at these places among the items."""
+    basic = [slice(None) if at in places else item for at, item in enumerate(items)]
     whole = all(item == slice(None) for item in basic) and len(basic) <= len(x.shape or [None])
     part = x if whole else _sliced(x, basic)
-    before, after = ([item for item in side if not _is_scalar(item)] for side in (items[:at], items[at + 1 :]))
-    axis = -len(after) - 1 if ... in before else len(before)
-    picked = gather(part, _from_the_front(items[at], part, axis), axis)
-    # numpy counts the integers as arrays too, and puts the new axes first if anything stands between them.
-    advanced = [place for place, item in enumerate(items) if place == at or _is_scalar(item)]
-    if advanced[-1] - advanced[0] < len(advanced) or not before:
+    axes = [_axis_at(basic, at) for at in places]
+    arrays = [_from_the_front(items[at], part, axis) for at, axis in zip(places, axes)]
+    # As numpy has it, integers count as arrays here, and the new axes come first if anything stands between them.
+    advanced = [at for at, item in enumerate(items) if _is_scalar(item)]
+    in_place = advanced[-1] - advanced[0] < len(advanced)
+    if len(arrays) == 1 and (in_place or axes == [0]):
+        return gather(part, arrays[0], axes[0])
+    if part.shape is None:
+        raise ShapeError(f"This index needs a tensor of known rank, but got {x.type}. Use `gather` or `gather_nd`.")
+    axes = [axis % len(part.shape) for axis in axes]
+    others = [axis for axis in range(len(part.shape)) if axis not in axes]
+    arrays = of_one_dtype(*arrays)
+    zeros = functools.reduce(lambda a, b: a * b, arrays, zeros_like(arrays[0]))  # of the shape that all broadcast to
+    picked = gather_nd(transpose(part, axes + others), stack([array + zeros for array in arrays], -1))
+    if not in_place or not axes[0]:
         return picked
-    if part.shape is None or picked.shape is None:
-        raise ShapeError("An index with an array apart from an integer needs tensors of known rank. Use `gather`.")
-    first, count = axis % len(part.shape), len(items[at].shape)
-    return transpose(picked, [*range(first, first + count), *range(first), *range(first + count, len(picked.shape))])
+    if picked.shape is None:
+        raise ShapeError("This index needs arrays of known rank. Use `gather` or `gather_nd`.")
+    new, rank = len(picked.shape) - len(others), len(picked.shape)
+    return transpose(picked, [*range(new, new + axes[0]), *range(new), *range(new + axes[0], rank)])
+
+
+def _axis_at(items: list[Any], at: int) -> int:
+    """The axis of a basic index's result that an item makes. After an ellipsis it is counted from the end."""
+    before, after = ([item for item in side if not _is_scalar(item)] for side in (items[:at], items[at + 1 :]))
+    return -len(after) - 1 if ... in before else len(before)
 
 
 def _is_scalar(item: object) -> bool:
@@ -61,7 +87,7 @@ def _item(item: Any) -> Any:
         return _integers(item)
     bounds = [None if bound is None else _integers(bound) for bound in (item.start, item.stop, item.step)]
     for bound in bounds:
-        if isinstance(bound, Tensor) and bound.shape not in (None, ()):
+        if isinstance(bound, Tensor) and (bound.shape not in (None, ()) or bound.dtype == BOOL):
             raise ShapeError(f"A bound of a slice is one integer, but got {bound.type}.")
     return slice(*bounds)
 
@@ -70,9 +96,8 @@ def _integers(item: Any) -> int | Tensor:
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
         return max(-_FAR, min(int(item), _FAR))
     found = to_tensor(item, INT32 if isinstance(item, list | tuple | range) and not item else None)
-    if found.dtype is not None and found.dtype.kind not in INTEGERS:
-        remedy = "Use `where` to choose by a mask." if found.dtype.kind == "b" else "Use `cast`."
-        raise DTypeError(f"An index holds integers, slices, None and `...`, but got {found.type}. {remedy}")
+    if found.dtype is not None and found.dtype.kind not in "b" + INTEGERS:
+        raise DTypeError(f"An index holds integers, slices, None and `...`, but got {found.type}. Use `cast`.")
     return as_indices(found)
 
 
@@ -83,7 +108,7 @@ def _from_the_front(indices: Tensor, x: Tensor, axis: int) -> Tensor:
         return indices
     size = size_along(x, axis)
     size = size if isinstance(size, int) or indices.dtype != INT64 else cast(size, INT64)
-    return indices + size * cast((indices < 0) & (indices >= -size), indices.dtype)
+    return where((indices < 0) & (indices >= -size), indices + size, indices)
 
 
 def _sliced(x: Tensor, items: Sequence[Any]) -> Expr:

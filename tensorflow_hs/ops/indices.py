@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorflow_hs.build.apply import apply
 from tensorflow_hs.build.tensor import Tensor, TensorLike
-from tensorflow_hs.errors import RunError
+from tensorflow_hs.errors import RunError, ShapeError
 from tensorflow_hs.graph.dtypes import INT32, INT64, INTEGERS, Array
-from tensorflow_hs.graph.op import BUILT_IN
+from tensorflow_hs.graph.shapes import Shape, compatible
+from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.base import integers
-
-
-def cast(x, dtype):
-    return apply(BUILT_IN["Cast"].from_attrs({"DstT": dtype}), x)
+from tensorflow_hs.ops.casting import cast
 
 
 def as_indices(x: TensorLike) -> Tensor:
@@ -29,6 +26,16 @@ def of_one_dtype(*indices: TensorLike) -> list[Tensor]:
     found = [as_indices(x) for x in indices]
     wide = any(x.dtype == INT64 for x in found)
     return [cast(x, INT64) if wide and x.dtype == INT32 else x for x in found]
+
+
+def row_shape(x: TensorType, ids: TensorType) -> Shape:
+    """The shape of the part of `x` that goes with each id."""
+    require(ids, INTEGERS)
+    if x.shape is None or ids.shape is None:
+        return None
+    if not compatible(x.shape[: len(ids.shape)], ids.shape):
+        raise ShapeError(f"needs ids whose shape is the start of that of {x}, but got {ids}.")
+    return x.shape[len(ids.shape) :]
 
 
 def check_bounds(indices: Array, size: int, what: str = "index", *, allow_negative: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""Joining tensors and taking them apart: `Pack` and `Unpack` are each other's adjoint, as are `ConcatV2` and `SplitV`."""
+"""Joining tensors and taking them apart. `Unpack` is the adjoint of `Pack`, and `SplitV` that of `ConcatV2`."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ MAX_PIECES = 2**20
 """The most outputs that one op may have, as in TensorFlow."""
 
 
-def tensors_in(xs: Iterable[TensorLike], function: str) -> list[Tensor]:
-    """A list of one or more, in which Python numbers take the dtype of the rest."""
+def listed(xs: Iterable[TensorLike], function: str) -> list[TensorLike]:
+    """An argument that must be one or more tensors."""
     if not isinstance(xs, Iterable) or isinstance(xs, str | bytes | Mapping):
         raise not_a_tensor(xs, f"a list of tensors for `{function}`")
     items = list(xs)
     if not items:
         raise ShapeError(f"`{function}` needs at least one tensor, but the list is empty.")
-    return alike(*items)
+    return items
 
 
 def with_size(shape: Shape, axis: int | None, size: int | None) -> Shape:
@@ -52,7 +52,7 @@ def along(axis: int, rank: int, index: slice | int) -> tuple[Any, ...]:
     return (*[slice(None)] * (axis % rank), index, ...)
 
 
-def _pieces(count: int, least: int) -> int:
+def pieces(count: int, least: int) -> int:
     if not least <= count <= MAX_PIECES:
         raise ShapeError(f"makes from {least} to {MAX_PIECES} pieces, but was asked for {count}.")
     return count
@@ -85,7 +85,7 @@ class Pack(Op):
 @operator("Pack")
 def stack(xs: Iterable[TensorLike], axis: int = 0, **options: typing.Unpack[OpOptions]) -> Expr:
     """Tensors of one shape, joined along a new axis."""
-    return apply(Pack(static_int(axis, "stack", "axis")), *tensors_in(xs, "stack"), **options)
+    return apply(Pack(static_int(axis, "stack", "axis")), *alike(*listed(xs, "stack")), **options)
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Unpack(Op):
 
     @property
     def outputs(self) -> int:
-        return _pieces(self.num, 0)
+        return pieces(self.num, 0)
 
     def infer(self, x: TensorType) -> list[TensorType]:
         if x.shape is None:
@@ -160,7 +160,7 @@ def concat(xs: Iterable[TensorLike], axis: int | Tensor = 0, **options: typing.U
     >>> hs.concat([hs.zeros([2, 3]), hs.ones([2, 1])], axis=-1).shape
     (2, 4)
     """
-    tensors = tensors_in(xs, "concat")
+    tensors = alike(*listed(xs, "concat"))
     if len(tensors) == 1:  # TensorFlow's op wants two, so the second is empty
         tensors += apply_many(SplitV(2), tensors[0], [-1, 0], as_int32(axis))[1:]
     return apply(ConcatV2(), *tensors, as_int32(axis), **options)
@@ -174,7 +174,7 @@ class Split(Op):
 
     @property
     def outputs(self) -> int:
-        return _pieces(self.num_split, 1)
+        return pieces(self.num_split, 1)
 
     def infer(self, axis: TensorType, x: TensorType) -> list[TensorType]:
         at, count = int_in(axis), self.outputs
@@ -198,7 +198,7 @@ class SplitV(Op):
 
     @property
     def outputs(self) -> int:
-        return _pieces(self.num_split, 1)
+        return pieces(self.num_split, 1)
 
     def infer(self, x: TensorType, sizes: TensorType, axis: TensorType) -> list[TensorType]:
         at, count = int_in(axis), self.outputs

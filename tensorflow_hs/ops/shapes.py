@@ -166,7 +166,7 @@ class Reshape(Op):
 
 
 def _beside_zero(x: TensorType, sizes: tuple[int | None, ...]) -> int | None:
-    """What -1 means beside a size of 0: as in TensorFlow, the zeros on both sides cancel. So an empty batch flattens."""
+    """What -1 means beside a size of 0: as in TensorFlow, zeros on both sides cancel, so an empty batch flattens."""
     if -1 not in sizes or not is_static(x.shape):
         return None
     return math.prod(filter(None, x.shape)) // math.prod(size for size in sizes if size and size > 0)

@@ -4,30 +4,28 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Mapping
-from typing import ClassVar, Unpack
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Unpack
 
 import numpy as np
 
 from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
-from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.dtypes import STRING, Array, DType
+from tensorflow_hs.errors import BuildError, ShapeError
+from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, is_static, show
 from tensorflow_hs.graph.types import TensorType, require_rank, same_dtype
-from tensorflow_hs.ops.base import Gradients, integers
-from tensorflow_hs.ops.broadcasting import reduce_sum
-from tensorflow_hs.ops.indices import of_one_dtype
+from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.broadcasting import broadcast_to, reduce_sum
+from tensorflow_hs.ops.fills import blank
+from tensorflow_hs.ops.gathers import Copying
+from tensorflow_hs.ops.indices import as_indices, of_one_dtype
 from tensorflow_hs.ops.joins import stack
-from tensorflow_hs.ops.shapes import shape
+from tensorflow_hs.ops.shapes import rank, shape
 
 __all__ = ["pad", "slice"]
-
-
-def blank(sizes: tuple[int, ...] | list[int], dtype: DType) -> Array:
-    """Zeros, or empty strings."""
-    return np.full(sizes, b"", STRING) if dtype == STRING else np.zeros(sizes, dtype)
 
 
 def sizes_like(x: Tensor, indices: Tensor) -> Tensor:
@@ -51,9 +49,7 @@ class Slice(Op):
         for start, count, whole in zip(starts, counts, sizes):
             end = (start or 0) + max(count or 0, 0)
             if (start or 0) < 0 or (count or 0) < -1 or (whole is not None and end > whole):
-                raise ShapeError(
-                    f"cannot take the size {show(counts)} at {show(starts)} from {x}: it is out of bounds."
-                )
+                raise ShapeError(f"got the size {show(counts)} at {show(starts)}, which is out of bounds for {x}.")
         rests = [None if start is None or whole is None else whole - start for start, whole in zip(starts, sizes)]
         return TensorType(x.dtype, tuple(rest if count == -1 else count for count, rest in zip(counts, rests)))
 
@@ -67,7 +63,7 @@ class Slice(Op):
 
 def slice(x: TensorLike, begin: TensorLike, size: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """The box of this size whose first corner is at `begin`. A size of -1 reaches to the end."""
-    return apply(Slice(), x, *of_one_dtype(integers(begin), integers(size)), **options)
+    return apply(Slice(), x, *of_one_dtype(begin, size), **options)
 
 
 def margins_in(paddings: TensorType, rank: int | None) -> list[tuple[int | None, int | None]] | None:
@@ -117,11 +113,44 @@ class PadV2(Pad):
         return [inside, None, reduce_sum(dy - pad(inside, paddings))]
 
 
+@dataclass(frozen=True)
+class MirrorPad(Copying):
+    mode: str
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tpaddings": 1}
+
+    def infer(self, x: TensorType, paddings: TensorType) -> TensorType:
+        if self.mode not in ("REFLECT", "SYMMETRIC"):
+            raise BuildError(f"needs the mode REFLECT or SYMMETRIC, but got {self.mode!r}.")
+        for size, margins in zip(x.shape or (), margins_in(paddings, x.rank) or ()):
+            widest = max(margin or 0 for margin in margins)
+            if size is not None and widest > max(size - (self.mode == "REFLECT"), 0):
+                raise ShapeError(f"cannot mirror a margin of {widest} from an axis of size {size} in {x}.")
+        return Pad().infer(x, paddings)
+
+    def kernel(self, x: Array, paddings: Array) -> Array:
+        if not paddings.any():
+            return x
+        return np.pad(x, paddings, "reflect" if self.mode == "REFLECT" else "symmetric")
+
+
 def pad(
-    x: TensorLike, paddings: TensorLike, constant_values: TensorLike | None = None, **options: Unpack[OpOptions]
+    x: TensorLike,
+    paddings: TensorLike,
+    mode: Literal["constant", "reflect", "symmetric", "CONSTANT", "REFLECT", "SYMMETRIC"] = "constant",
+    constant_values: TensorLike | None = None,
+    **options: Unpack[OpOptions],
 ) -> Expr:
-    """The tensor with margins of zeros, or of `constant_values`. `paddings` has a pair (before, after) for each axis."""
-    x = to_tensor(x)
+    """The tensor with margins. `paddings` has a pair (before, after) for each axis; one pair or number serves all.
+
+    The margins hold zeros or `constant_values`, or else a mirror image: "symmetric" repeats the edge, "reflect" not.
+    """
+    x, margins, kind = to_tensor(x), as_indices(paddings), str(mode).upper()
+    if margins.shape in ((), (2,)):
+        margins = broadcast_to(margins, [rank(x), 2])
+    if kind not in ("CONSTANT", "REFLECT", "SYMMETRIC"):
+        raise BuildError(f'`pad` needs the mode "constant", "reflect" or "symmetric", but got {mode!r}.')
     if constant_values is None:
-        return apply(Pad(), x, integers(paddings), **options)
-    return apply(PadV2(), x, integers(paddings), to_tensor(constant_values, x.dtype), **options)
+        return apply(Pad() if kind == "CONSTANT" else MirrorPad(kind), x, margins, **options)
+    if kind != "CONSTANT":
+        raise BuildError(f"`pad` has no use for `constant_values` in the mode {mode!r}.")
+    return apply(PadV2(), x, margins, to_tensor(constant_values, x.dtype), **options)

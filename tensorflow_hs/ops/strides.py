@@ -14,15 +14,16 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, merge, show
 from tensorflow_hs.graph.types import TensorType, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.fills import blank
 from tensorflow_hs.ops.shapes import sizes_in
-from tensorflow_hs.ops.slices import blank, sizes_like
+from tensorflow_hs.ops.slices import sizes_like
 
 _UNKNOWN: Any = object()
 """A bound that only a run can tell, where None is one that was left out."""
 
 
 @dataclass(frozen=True)
-class _Strided(Op, abstract=True):
+class Strided(Op, abstract=True):
     """An index is three vectors: begin, end and strides. Bit `i` of each mask says what kind of item `i` is."""
 
     begin_mask: int = 0
@@ -79,7 +80,7 @@ def _length(item: slice, size: int | None) -> int | None:
     return None if size is None or _UNKNOWN in (item.start, item.stop, item.step) else len(range(size)[item])
 
 
-class StridedSlice(_Strided):
+class StridedSlice(Strided):
     moves_data = True
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Index": 1}
 
@@ -94,7 +95,7 @@ class StridedSlice(_Strided):
         return [apply(StridedSliceGrad(*astuple(self)), sizes_like(x, bounds[0]), *bounds, dy), None, None, None]
 
 
-class StridedSliceGrad(_Strided):
+class StridedSliceGrad(Strided):
     """Zeros of a shape, with its last input at the index."""
 
     type_attrs: ClassVar[Mapping[str, int]] = {"Index": 0, "T": 4}

@@ -1,0 +1,134 @@
+"""Ops that go round an axis: repeating it, rotating it, or turning the start of it over."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.constants import to_tensor
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import RunError, ShapeError
+from tensorflow_hs.graph.dtypes import (
+    INTEGERS,
+    Array,
+)
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import (
+    as_axes,
+    as_axis,
+    compatible,
+    size_of,
+)
+from tensorflow_hs.graph.types import TensorType, require, require_rank
+from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.broadcasting import reduce_sum
+from tensorflow_hs.ops.indices import as_indices
+from tensorflow_hs.ops.joins import stack
+from tensorflow_hs.ops.shapes import (
+    reshape,
+    reshape_like,
+    size,
+    sizes_in,
+    static_int,
+    vector,
+)
+from tensorflow_hs.ops.slices import sizes_like
+
+__all__ = ["reverse_sequence", "roll", "tile"]
+
+
+class Tile(Op):
+    moves_data = True
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tmultiples": 1}
+
+    def infer(self, x: TensorType, multiples: TensorType) -> TensorType:
+        if not compatible(multiples.shape, (x.rank,)):
+            raise ShapeError(f"needs a multiple for each axis of {x}, but got {multiples}.")
+        counts = sizes_in(multiples)
+        if counts is None:
+            return TensorType(x.dtype, x.shape and (None,) * len(x.shape))
+        return TensorType(x.dtype, tuple(map(size_of, zip(x.shape or (None,) * len(counts), counts))))
+
+    def kernel(self, x: Array, multiples: Array) -> Array:
+        pairs = list(zip(multiples.tolist(), x.shape))
+        spaced = x.reshape([n for size in x.shape for n in (1, size)])
+        return np.broadcast_to(spaced, [n for pair in pairs for n in pair]).reshape([m * n for m, n in pairs])
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, multiples: Tensor) -> Gradients:
+        copies = reshape(dy, reshape(stack([multiples, sizes_like(x, multiples)], 1), [-1]))
+        return [reshape_like(reduce_sum(copies, 2 * ranges.range(size(multiples))), x), None]
+
+
+def tile(x: TensorLike, multiples: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The tensor repeated, `multiples[i]` times along axis `i`."""
+    return apply(Tile(), x, as_indices(vector(multiples)), **options)
+
+
+class Roll(Op):
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tshift": 1, "Taxis": 2}
+
+    def infer(self, x: TensorType, shift: TensorType, axis: TensorType) -> TensorType:
+        require(shift, INTEGERS)
+        if shift.rank not in (None, 0, 1) or not compatible(shift.shape, axis.shape):
+            raise ShapeError(f"needs a shift for each axis that it is given, but got {shift} and {axis}.")
+        for at in axis.ints or ():
+            if at is not None and x.shape is not None:
+                as_axis(at, len(x.shape))
+        return TensorType(x.dtype, x.shape)
+
+    def kernel(self, x: Array, shift: Array, axis: Array) -> Array:
+        for steps, at in zip(shift.reshape(-1).tolist(), axis.reshape(-1).tolist()):
+            x = np.roll(x, steps, at)  # one at a time, since numpy copies 2**n boxes for n axes
+        return x
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, shift: Tensor, axis: Tensor) -> Gradients:
+        return [roll(dy, -shift, axis), None, None]
+
+
+def roll(x: TensorLike, shift: TensorLike, axis: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The elements moved `shift` places on along an axis, and round from its end to its start. Both may be lists."""
+    return apply(Roll(), x, as_indices(shift), as_indices(axis), **options)
+
+
+@dataclass(frozen=True)
+class ReverseSequence(Op):
+    seq_dim: int
+    batch_dim: int = 0
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tlen": 1}
+
+    def infer(self, x: TensorType, lengths: TensorType) -> TensorType:
+        require(lengths, INTEGERS)
+        batch = require_rank(lengths, 1, "lengths")
+        if x.shape is None:
+            return TensorType(x.dtype, None)
+        _, across = as_axes([self.seq_dim, self.batch_dim], len(x.shape))
+        if not compatible(batch, (x.shape[across],)):
+            raise ShapeError(f"needs a length for each place on axis {across} of {x}, but got {lengths}.")
+        return TensorType(x.dtype, x.shape)
+
+    def kernel(self, x: Array, lengths: Array) -> Array:
+        rows = np.moveaxis(x, (self.batch_dim, self.seq_dim), (0, 1))
+        if lengths.size and not 0 <= lengths.min() <= lengths.max() <= rows.shape[1]:
+            raise RunError(f"needs lengths from 0 to {rows.shape[1]}, but got {lengths}.")
+        steps, ends = np.arange(rows.shape[1]), lengths.astype(np.intp)[:, None]
+        turned = rows[np.arange(len(rows))[:, None], np.where(steps < ends, ends - 1 - steps, steps)]
+        return np.moveaxis(turned, (0, 1), (self.batch_dim, self.seq_dim))
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, lengths: Tensor) -> Gradients:
+        return [apply(self, dy, lengths), None]
+
+
+def reverse_sequence(
+    x: TensorLike, lengths: TensorLike, axis: int = 1, batch_axis: int = 0, **options: Unpack[OpOptions]
+) -> Expr:
+    """For each sequence of a batch, its first `lengths[i]` steps along `axis` reversed, and its padding left alone."""
+    x = to_tensor(x)
+    axes = [static_int(at, "reverse_sequence", "axis") for at in (axis, batch_axis)]
+    if x.shape is not None:  # TensorFlow's op counts only from the front
+        axes = [at + len(x.shape) if -len(x.shape) <= at < 0 else at for at in axes]
+    return apply(ReverseSequence(*axes), x, as_indices(lengths), **options)

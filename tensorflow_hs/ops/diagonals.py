@@ -1,0 +1,125 @@
+"""The diagonals and bands of matrices, which are the last two axes of a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import ShapeError
+from tensorflow_hs.graph.dtypes import (
+    Array,
+)
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import Shape, compatible, show
+from tensorflow_hs.graph.types import TensorType, same_dtype
+from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.fills import blank, filled_like
+from tensorflow_hs.ops.indices import of_one_dtype
+from tensorflow_hs.ops.shapes import (
+    int_in,
+)
+
+__all__ = ["matrix_band_part", "matrix_diag", "matrix_diag_part", "matrix_set_diag"]
+
+
+def matrices_in(x: TensorType) -> Shape:
+    """The shape, which must have rows and columns."""
+    if x.shape is not None and len(x.shape) < 2:
+        raise ShapeError(f"needs a matrix or a batch of them, but got {x}.")
+    return x.shape
+
+
+class MatrixDiag(Op):
+    def infer(self, x: TensorType) -> TensorType:
+        if x.shape == ():
+            raise ShapeError(f"needs a vector or a batch of them, but got {x}.")
+        return TensorType(x.dtype, x.shape and (*x.shape, x.shape[-1]))
+
+    def kernel(self, x: Array) -> Array:
+        matrices, steps = blank((*x.shape, x.shape[-1]), x.dtype), np.arange(x.shape[-1])
+        matrices[..., steps, steps] = x
+        return matrices
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [matrix_diag_part(dy)]
+
+
+def matrix_diag(diagonal: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The square matrix with this diagonal and zeros elsewhere, or a batch of them."""
+    return apply(MatrixDiag(), diagonal, **options)
+
+
+class MatrixDiagPart(Op):
+    def infer(self, x: TensorType) -> TensorType:
+        sizes = matrices_in(x)
+        if sizes is None:
+            return TensorType(x.dtype, None)
+        rows, columns = sizes[-2:]
+        return TensorType(x.dtype, (*sizes[:-2], None if rows is None or columns is None else min(rows, columns)))
+
+    def kernel(self, x: Array) -> Array:
+        return x.diagonal(0, -2, -1)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
+        return [matrix_set_diag(filled_like(x, 0), dy)]
+
+
+def matrix_diag_part(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The main diagonal of each matrix."""
+    return apply(MatrixDiagPart(), x, **options)
+
+
+class MatrixSetDiag(Op):
+    one_dtype = True
+
+    def infer(self, x: TensorType, diagonal: TensorType) -> TensorType:
+        wanted = MatrixDiagPart().infer(x).shape
+        if not compatible(wanted, diagonal.shape):
+            raise ShapeError(f"needs a diagonal of shape {show(wanted)} for {x}, but got {diagonal}.")
+        return TensorType(same_dtype(x, diagonal), x.shape)
+
+    def kernel(self, x: Array, diagonal: Array) -> Array:
+        matrices, steps = x.copy(), np.arange(diagonal.shape[-1])
+        matrices[..., steps, steps] = diagonal
+        return matrices
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, diagonal: Tensor) -> Gradients:
+        return [matrix_set_diag(dy, filled_like(diagonal, 0)), matrix_diag_part(dy)]
+
+
+def matrix_set_diag(x: TensorLike, diagonal: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Each matrix with another main diagonal."""
+    return apply(MatrixSetDiag(), x, diagonal, **options)
+
+
+class MatrixBandPart(Op):
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tindex": 1}
+
+    def infer(self, x: TensorType, lower: TensorType, upper: TensorType) -> TensorType:
+        same_dtype(lower, upper)
+        sizes = matrices_in(x) or (None, None)
+        for given, size in zip((lower, upper), sizes[-2:]):
+            count = int_in(given, "number of diagonals")
+            if count is not None and size is not None and count > size:
+                raise ShapeError(f"cannot keep {count} diagonals on one side of {x}. Use -1 for all.")
+        return TensorType(x.dtype, x.shape)
+
+    def kernel(self, x: Array, lower: Array, upper: Array) -> Array:
+        above = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
+        inside = ((lower < 0) | (-above <= lower)) & ((upper < 0) | (above <= upper))
+        return np.where(inside, x, blank((), x.dtype))
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, lower: Tensor, upper: Tensor) -> Gradients:
+        return [matrix_band_part(dy, lower, upper), None, None]
+
+
+def matrix_band_part(x: TensorLike, num_lower: TensorLike, num_upper: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Each matrix with zeros outside a band, of so many diagonals below and above the main one; -1 keeps them all.
+
+    So `matrix_band_part(x, -1, 0)` is the lower triangle.
+    """
+    return apply(MatrixBandPart(), x, *of_one_dtype(num_lower, num_upper), **options)

@@ -1,0 +1,210 @@
+"""Indices that are coordinates, along their last axis: `GatherNd` and `ScatterNd` are each other's adjoint."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Unpack
+
+import numpy as np
+
+from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.constants import alike, to_tensor
+from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import RunError, ShapeError
+from tensorflow_hs.graph.dtypes import (
+    DATA,
+    INTEGERS,
+    NUMBERS,
+    Array,
+    as_dtype,
+)
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import Shape, compatible, show
+from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.fills import blank
+from tensorflow_hs.ops.gathers import (
+    Copying,
+    combine_rows,
+)
+from tensorflow_hs.ops.indices import as_indices, check_bounds, of_one_dtype
+from tensorflow_hs.ops.shapes import (
+    shape_of,
+    sizes_in,
+    vector,
+)
+
+__all__ = ["gather_nd", "scatter_nd", "sparse_to_dense", "tensor_scatter_nd_add", "tensor_scatter_nd_update"]
+
+
+def picked_shape(whole: Shape, indices: TensorType) -> Shape:
+    """The shape of the slices that some coordinates pick, all together."""
+    require(indices, INTEGERS)
+    if indices.shape == ():
+        raise ShapeError(f"needs indices with coordinates along their last axis, but got {indices}.")
+    if indices.shape is None or whole is None or (depth := indices.shape[-1]) is None:
+        return None
+    if depth > len(whole):
+        raise ShapeError(f"got {depth} coordinates in each index, for the shape {show(whole)}.")
+    return indices.shape[:-1] + whole[depth:]
+
+
+def check_updates(whole: Shape, indices: TensorType, updates: TensorType) -> None:
+    wanted = picked_shape(whole, indices)
+    if not compatible(wanted, updates.shape):
+        raise ShapeError(f"needs updates of shape {show(wanted)} for {indices} in {show(whole)}, but got {updates}.")
+
+
+def as_rows(whole: Array, indices: Array) -> tuple[Array, Array]:
+    """The array with its indexed axes as one, and the row of that for each index."""
+    depth = indices.shape[-1]
+    rows = np.zeros(indices.shape[:-1], np.intp)
+    for axis, size in enumerate(whole.shape[:depth]):
+        check_bounds(indices[..., axis], size, "coordinate")
+        rows = rows * size + indices[..., axis].astype(np.intp)
+    return whole.reshape((math.prod(whole.shape[:depth]), *whole.shape[depth:])), rows.reshape(-1)
+
+
+def scatter(combine: np.ufunc | None, target: Array, indices: Array, updates: Array) -> Array:
+    """Changes a fresh array at some coordinates. With no `combine` the updates replace, and the last one wins."""
+    table, rows = as_rows(target, indices)
+    if combine is None:
+        table[rows] = updates.reshape((rows.size, *table.shape[1:]))
+    else:
+        combine_rows(combine, table, rows, updates)
+    return target
+
+
+class GatherNd(Op):
+    type_attrs: ClassVar[Mapping[str, int]] = {"Tparams": 0, "Tindices": 1}
+
+    def infer(self, x: TensorType, indices: TensorType) -> TensorType:
+        return TensorType(x.dtype, picked_shape(x.shape, indices))
+
+    def kernel(self, x: Array, indices: Array) -> Array:
+        table, rows = as_rows(x, indices)
+        return table.take(rows, 0).reshape(indices.shape[:-1] + table.shape[1:])
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, indices: Tensor) -> Gradients:
+        return [scatter_nd(indices, dy, shape_of(x)), None]
+
+
+def gather_nd(x: TensorLike, indices: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """The element or slice of `x` at each list of coordinates, which lie along the last axis of `indices`."""
+    return apply(GatherNd(), x, as_indices(indices), **options)
+
+
+class ScatterNd(Op):
+    type_attrs: ClassVar[Mapping[str, int]] = {"Tindices": 0, "T": 1}
+
+    def infer(self, indices: TensorType, updates: TensorType, shape: TensorType) -> TensorType:
+        require(updates, "b" + NUMBERS)
+        check_updates(sizes_in(shape), indices, updates)
+        return TensorType(updates.dtype, sizes_in(shape))
+
+    def kernel(self, indices: Array, updates: Array, shape: Array) -> Array:
+        return scatter(np.add, np.zeros(shape.tolist(), updates.dtype), indices, updates)
+
+    def gradient(self, dy: Tensor, y: Tensor, indices: Tensor, updates: Tensor, shape: Tensor) -> Gradients:
+        return [None, gather_nd(dy, indices), None]
+
+
+def scatter_nd(indices: TensorLike, updates: TensorLike, shape: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """Zeros of this shape, with each update added at its coordinates.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.scatter_nd([[3], [0], [3]], [1, 2, 4], [4]))).tolist()
+    [2, 0, 0, 5]
+    """
+    coordinates, sizes = of_one_dtype(indices, vector(shape))
+    return apply(ScatterNd(), coordinates, updates, sizes, **options)
+
+
+class TensorScatterUpdate(Copying):
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tindices": 1}
+    data = (0, 2)
+    kinds: ClassVar[str] = DATA
+    combine: ClassVar[np.ufunc | None] = None
+
+    def infer(self, x: TensorType, indices: TensorType, updates: TensorType) -> TensorType:
+        require(x, self.kinds)
+        check_updates(x.shape, indices, updates)
+        return TensorType(same_dtype(x, updates), x.shape)
+
+    def kernel(self, x: Array, indices: Array, updates: Array) -> Array:
+        return scatter(self.combine, x.copy(), indices, updates)
+
+
+def tensor_scatter_nd_update(
+    x: TensorLike, indices: TensorLike, updates: TensorLike, **options: Unpack[OpOptions]
+) -> Expr:
+    """A copy of `x` with each update at its coordinates. Of two for one place, the later stays."""
+    x, updates = alike(x, updates)
+    return apply(TensorScatterUpdate(), x, as_indices(indices), updates, **options)
+
+
+class TensorScatterAdd(TensorScatterUpdate):
+    kinds = NUMBERS
+    combine: ClassVar[np.ufunc] = np.add
+
+    def gradient(self, dy: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
+        return [dy, None, gather_nd(dy, inputs[1])]
+
+
+def tensor_scatter_nd_add(
+    x: TensorLike, indices: TensorLike, updates: TensorLike, **options: Unpack[OpOptions]
+) -> Expr:
+    """A copy of `x` with each update added at its coordinates."""
+    x, updates = alike(x, updates)
+    return apply(TensorScatterAdd(), x, as_indices(indices), updates, **options)
+
+
+@dataclass(frozen=True)
+class SparseToDense(Copying):
+    validate_indices: bool = True
+    data = (2, 3)
+    type_attrs: ClassVar[Mapping[str, int]] = {"Tindices": 0, "T": 2}
+
+    def infer(self, indices: TensorType, shape: TensorType, values: TensorType, default: TensorType) -> TensorType:
+        require(indices, INTEGERS)
+        require_rank(default, 0, "a default value")
+        sizes = sizes_in(shape)
+        matrix = None if indices.shape is None else indices.shape + (1,) * (2 - len(indices.shape))
+        if not compatible(matrix, (None, None if sizes is None else len(sizes))):
+            raise ShapeError(
+                f"needs a row of coordinates in the shape {show(sizes)} for each value, but got {indices}."
+            )
+        if values.shape != () and not compatible(values.shape, matrix and matrix[:1]):
+            raise ShapeError(f"needs one value, or one for each of the indices {indices}, but got {values}.")
+        return TensorType(same_dtype(values, default), sizes)
+
+    def kernel(self, indices: Array, shape: Array, values: Array, default: Array) -> Array:
+        dense = np.full(shape.reshape(-1).tolist(), default, default.dtype)
+        flat, places = as_rows(dense, indices.reshape(indices.shape + (1,) * (2 - indices.ndim)))
+        if self.validate_indices and (behind := np.diff(places) <= 0).any():
+            raise RunError(
+                f"got the index {indices[behind.argmax() + 1].tolist()}, which is repeated or out of order. "
+                "Sort the indices, or say validate_indices=False."
+            )
+        flat[places] = values
+        return dense
+
+
+def sparse_to_dense(
+    indices: TensorLike,
+    shape: TensorLike,
+    values: TensorLike,
+    default_value: TensorLike | None = None,
+    validate_indices: bool = True,
+    **options: Unpack[OpOptions],
+) -> Expr:
+    """A tensor with `values` at the coordinates in the rows of `indices`, and elsewhere 0 or `default_value`.
+
+    The indices must be in order and without repeats, unless `validate_indices` is off: then the last repeat stays.
+    """
+    given = [to_tensor(values)] if default_value is None else alike(values, default_value)
+    default = blank((), as_dtype(given[0].dtype)) if default_value is None else given[1]
+    op = SparseToDense(bool(validate_indices))
+    return apply(op, *of_one_dtype(indices, vector(shape)), given[0], default, **options)
