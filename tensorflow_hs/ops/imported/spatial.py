@@ -13,13 +13,17 @@ from tensorflow_hs.graph.dtypes import FLOATS, NUMBERS, REALS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, merge
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.fills import ones
-from tensorflow_hs.ops.shapes import reshape, reshape_like
+from tensorflow_hs.ops.gathers import gather, unsorted_segment_sum
+from tensorflow_hs.ops.one_hot import one_hot
+from tensorflow_hs.ops.reductions import argmax
+from tensorflow_hs.ops.shapes import reshape, reshape_like, size
+from tensorflow_hs.ops.slices import pad
 from tensorflow_hs.ops.spatial import pooled
 from tensorflow_hs.ops.spatial.convolution import conv2d
-from tensorflow_hs.ops.spatial.later import argmax, gather, one_hot, pad, range_, size, unsorted_segment_sum
 from tensorflow_hs.ops.spatial.sliding import Sliding, size_of_axis
 from tensorflow_hs.ops.spatial.window import Ints, patches, places, slide, tiles, widened
 
@@ -62,7 +66,7 @@ class ExtractVolumePatches(ExtractImagePatches):
 
 def _numbered(x: Tensor) -> Tensor:
     """A number for each element, from 1 on, so that 0 can stand for the padding."""
-    return reshape_like(range_(1, size(x) + 1), x)
+    return reshape_like(ranges.range(1, size(x) + 1), x)
 
 
 def _sent_back(values: Tensor, numbers: Tensor, x: Tensor) -> Tensor:

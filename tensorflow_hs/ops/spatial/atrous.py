@@ -8,7 +8,9 @@ import math
 from collections.abc import Sequence
 
 from tensorflow_hs.build.tensor import Expr, Tensor
-from tensorflow_hs.ops.spatial.later import batch_to_space_nd, maximum, pad, space_to_batch_nd
+from tensorflow_hs.ops.blocks import batch_to_space_nd, space_to_batch_nd
+from tensorflow_hs.ops.piecewise import maximum
+from tensorflow_hs.ops.slices import pad
 from tensorflow_hs.ops.spatial.sliding import Size, Sliding, size_of_axis
 
 

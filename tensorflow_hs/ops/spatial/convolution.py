@@ -19,10 +19,10 @@ from tensorflow_hs.graph.dtypes import FLOATS, INT32, Array
 from tensorflow_hs.graph.shapes import Shape
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.joins import concat, split
 from tensorflow_hs.ops.shapes import reshape, shape_of, sizes_in
 from tensorflow_hs.ops.spatial.atrous import Atrous
 from tensorflow_hs.ops.spatial.correlation import correlate, filter_adjoint, input_adjoint
-from tensorflow_hs.ops.spatial.later import concat, split
 from tensorflow_hs.ops.spatial.sliding import Padding, Size, Sizes, Sliding, Steps, on_every_axis, size_of_axis
 from tensorflow_hs.ops.spatial.window import Ints, places, widened
 

@@ -15,8 +15,8 @@ from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.shapes import reshape, shape_of
+from tensorflow_hs.ops.slices import pad
 from tensorflow_hs.ops.spatial import pooled
-from tensorflow_hs.ops.spatial.later import pad
 from tensorflow_hs.ops.spatial.sliding import Padding, Size, Sizes, Sliding, Steps, on_every_axis, size_of_axis
 from tensorflow_hs.ops.spatial.window import Ints, Window, places, widened
 
