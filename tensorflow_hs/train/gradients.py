@@ -26,6 +26,7 @@ from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.sources import Identity, StopGradient
 from tensorflow_hs.ops.variables import read_value
 from tensorflow_hs.origin import Origin, boundary
+from tensorflow_hs.train.branches import Branches
 
 _USUAL = frozenset(map(np.dtype, "fd"))
 
@@ -65,6 +66,7 @@ class _Backward:
         if not differentiable(self.y.type) or self.y.type.content is not None:
             raise DTypeError(f"Only a float or complex tensor can be differentiated, but y is {y.type}. Use `cast`.")
         self.totals: dict[str, Tensor] = {}
+        self.branches = Branches()
         self.writes: dict[str, NodeDef] | None = None
 
     def _checked(self, x: Tensor | Variable) -> Value:
@@ -140,6 +142,7 @@ class _Backward:
                 term = terms[at]
                 if term is not None and operand in moving:
                     x = inputs[at]
+                    term = self.branches.guarded(term, node, inputs, at, dy, operand not in totals)
                     # The same type, with every size known, is the usual case, and needs nothing more.
                     if not (isinstance(term, Tensor) and term.type is x.type and is_static(x.type.shape)):
                         term = to_tensor(term, x.dtype)
