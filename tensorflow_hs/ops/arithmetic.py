@@ -129,7 +129,7 @@ def square(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
 
 
 class SquaredDifference(Elementwise):
-    def kernel(self, a: Array, b: Array) -> Array:
+    def kernel(self, a: Array, b: Array) -> Any:
         difference = a - b
         return difference * difference.conj()
 

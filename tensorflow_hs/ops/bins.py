@@ -17,6 +17,7 @@ from tensorflow_hs.graph.dtypes import (
     FLOAT32,
     FLOATS,
     INT32,
+    INT64,
     INTEGERS,
     REALS,
     Array,
@@ -25,6 +26,7 @@ from tensorflow_hs.graph.dtypes import (
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, size_of
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.casting import cast
@@ -93,14 +95,42 @@ class Bincount(Op):
         return [None, None, reshape_like(rows_or_zeros(dy, places[: size(weights)]), weights)]
 
 
+@dataclass(frozen=True)
+class DenseBincount(Bincount):
+    """A matrix of values gives a row of counts for each of its rows."""
+
+    binary_output: bool = False
+    type_attrs: ClassVar[Mapping[str, int]] = {"Tidx": 0, "T": 2}
+
+    def infer(self, values: TensorType, bins: TensorType, weights: TensorType) -> TensorType:
+        counts = super().infer(values, bins, weights)
+        if (values.rank or 0) > 2:
+            raise ShapeError(f"needs a vector or a matrix of values, but got {values}.")
+        return TensorType(counts.dtype, None if values.shape is None else (*values.shape[:-1], *(counts.shape or ())))
+
+    def kernel(self, values: Array, bins: Array, weights: Array) -> Array:
+        rows, width = len(values) if values.ndim == 2 else 1, bins.item()
+        starts = np.arange(rows).reshape((*values.shape[:-1], 1)[: values.ndim]) * width
+        places = np.where(values < 0, values, np.where(values < width, values + starts, rows * width))
+        counts = super().kernel(places, np.array(rows * width), np.zeros(0, INT64) if self.binary_output else weights)
+        return (counts > 0 if self.binary_output else counts).astype(weights.dtype).reshape(*values.shape[:-1], width)
+
+    def gradient(self, dy: Tensor, y: Tensor, values: Tensor, bins: Tensor, weights: Tensor) -> Gradients:
+        if self.binary_output:
+            return [None, None, None]
+        count = size(dy, bins.dtype)
+        places = values + reshape_like(ranges.range(count), dy)[..., :1]
+        return super().gradient(reshape(dy, [-1]), y, where(values < bins, places, count), count, weights)
+
+
 def bincount(
     x: TensorLike, weights: TensorLike | None = None, minlength: int | Tensor = 0, **options: Unpack[OpOptions]
 ) -> Expr:
     """How often each integer from 0 to the greatest is in `x`, in int32; or for each, the sum of its weights."""
-    values = as_indices(x)
-    bins = as_int32(maximum(reduce_max(values), -1) + 1)
-    given = np.zeros(0, INT32) if weights is None else weights
-    return apply(Bincount(), as_int32(values), maximum(bins, as_int32(minlength)), given, **options)
+    values = reshape(as_indices(x), [-1])
+    bins = maximum(maximum(reduce_max(values), -1) + 1, cast(as_indices(minlength), values.dtype))
+    given = np.zeros(0, INT32) if weights is None else reshape(weights, [-1])
+    return apply(DenseBincount(), values, bins, given, **options)
 
 
 @dataclass(frozen=True)

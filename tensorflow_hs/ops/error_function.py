@@ -41,7 +41,7 @@ _TAIL = (
 
 
 def polynomial(table: Sequence[float], x: Array) -> Array:
-    total = table[0] * x + table[1]
+    total: Array = table[0] * x + table[1]
     for coefficient in table[2:]:
         total = total * x + coefficient
     return total

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Unpack
+from typing import Any, ClassVar, NamedTuple, Unpack
 
 import numpy as np
 
@@ -60,12 +60,12 @@ class TopKV2(Op):
         return [taken_back(dy[0], x, y[1]), None]
 
 
-def _descending(x: Array) -> Array:
+def _descending(x: Array) -> Any:
     """The order of each row from greatest to least, with ties as they came. Negating would not do for all integers."""
     return x.shape[-1] - 1 - x[..., ::-1].argsort(stable=True)[..., ::-1]
 
 
-def _places_of_greatest(x: Array, count: int) -> Array:
+def _places_of_greatest(x: Array, count: int) -> Any:
     """In the order in which they stand, and in time linear in the length of a row."""
     least = np.partition(x, -count)[..., -count, None]
     above, tied = x > least, x == least

@@ -53,8 +53,13 @@ class Mean(Reduction):
         wide = cast(dy, np.float32) if dy.dtype == np.float16 else dy  # float16 cannot count past 65504
         given = axes.type.value
         count = None if given is None or x.shape is None else size_of(tuple(x.shape[axis] for axis in given.flat))
-        share = wide / (cast(size(x, INT64) // maximum(size(y, INT64), 1), wide.dtype) if count is None else count)
+        share = wide / (_count(x, y, wide.dtype) if count is None else count or 1)
         return [broadcast_to(self.restored(cast(share, dy.dtype), x, axes), shape_of(x)), None]
+
+
+def _count(x: Tensor, y: Tensor, dtype: DTypeLike) -> Tensor:
+    """How many elements of `x` went into each of `y`, and at least 1."""
+    return cast(maximum(size(x, INT64) // maximum(size(y, INT64), 1), 1), dtype)
 
 
 def reduce_mean(

@@ -93,8 +93,8 @@ class Cumprod(Scan):
         x, at = conjugate(x), axis_of(axis)
         length, sizes, front = size_along(x, at), shape(x), cast(axis, INT32) % rank(x)
         lines = [reduce_prod(sizes[:front]), sizes[front], reduce_prod(sizes[front + 1 :])]
-        sums, factors = reshape(dy, lines), self._ahead(reshape(x, lines), 1)
-        sums = self._ahead(sums, 1) if self.exclusive else sums
+        factors = self._ahead(reshape(x, lines), 1)
+        sums = self._ahead(reshape(dy, lines), 1) if self.exclusive else reshape(dy, lines)
         for doubling in range(max(length - 1, 0).bit_length() if isinstance(length, int) else 31):
             sums = sums + factors * self._ahead(sums, 2**doubling)
             factors = factors * self._ahead(factors, 2**doubling)

@@ -86,7 +86,7 @@ class ReciprocalGrad(Elementwise):
 
     kinds = INEXACT
 
-    def kernel(self, y: Array, dy: Array) -> Array:
+    def kernel(self, y: Array, dy: Array) -> Any:
         return -dy * (y * y).conj()
 
     def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:

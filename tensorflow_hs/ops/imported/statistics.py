@@ -25,16 +25,14 @@ from tensorflow_hs.graph.dtypes import (
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, require, require_rank
-from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.bins import Bincount
 from tensorflow_hs.ops.broadcasting import Reduction, reduce_sum, total
 from tensorflow_hs.ops.casting import cast, real, widened
 from tensorflow_hs.ops.comparisons import equal, is_finite, where
 from tensorflow_hs.ops.exponentials import exp, log
 from tensorflow_hs.ops.ranking import TopKV2, taken_back
 from tensorflow_hs.ops.scans import Scan
-from tensorflow_hs.ops.shapes import count_in, expand_dims, reshape, reshape_like, size
+from tensorflow_hs.ops.shapes import count_in, expand_dims
 from tensorflow_hs.ops.sources import stop_gradient
 
 
@@ -103,34 +101,6 @@ class InTopK(Op):
 
     def kernel(self, scores: Array, targets: Array) -> Any:
         return InTopKV2().kernel(scores, targets, np.array(self.k))
-
-
-@dataclass(frozen=True)
-class DenseBincount(Bincount):
-    """A matrix of values gives a row of counts for each of its rows."""
-
-    binary_output: bool = False
-    type_attrs: ClassVar[Mapping[str, int]] = {"Tidx": 0, "T": 2}
-
-    def infer(self, values: TensorType, bins: TensorType, weights: TensorType) -> TensorType:
-        counts = super().infer(values, bins, weights)
-        if (values.rank or 0) > 2:
-            raise ShapeError(f"needs a vector or a matrix of values, but got {values}.")
-        return TensorType(counts.dtype, None if values.shape is None else (*values.shape[:-1], *(counts.shape or ())))
-
-    def kernel(self, values: Array, bins: Array, weights: Array) -> Array:
-        rows, width = len(values) if values.ndim == 2 else 1, bins.item()
-        starts = np.arange(rows).reshape((*values.shape[:-1], 1)[: values.ndim]) * width
-        places = np.where(values < 0, values, np.where(values < width, values + starts, rows * width))
-        counts = super().kernel(places, np.array(rows * width), np.zeros(0, INT64) if self.binary_output else weights)
-        return (counts > 0 if self.binary_output else counts).astype(weights.dtype).reshape(*values.shape[:-1], width)
-
-    def gradient(self, dy: Tensor, y: Tensor, values: Tensor, bins: Tensor, weights: Tensor) -> Gradients:
-        if self.binary_output:
-            return [None, None, None]
-        count = size(dy, bins.dtype)
-        places = values + reshape_like(ranges.range(count), dy)[..., :1]
-        return super().gradient(reshape(dy, [-1]), y, where(values < bins, places, count), count, weights)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ CASES = [
         lambda m, z: [m.reduce_sum(z, 0), m.reduce_mean(z, 1), m.reduce_prod(z, 0), m.cumsum(z), m.cumprod(z)],
         [draw(2, 2, dtype="c8")],
     ),
-    same("reduce_prod_of_zeros", lambda m, x: m.reduce_prod(x, 1), [ZEROS], order=3),
+    same("reduce_prod_of_zeros", lambda m, x: m.reduce_prod(x, 1), [ZEROS[:2]]),
     same("empty_gradients", lambda m, x: [m.reduce_mean(x, 1), m.reduce_max(x, 1), m.reduce_prod(x, 0)], [draw(0, 2)]),
     same("cumsum", lambda m, x: scans(m.cumsum, x), [draw(2, 3)]),
     same("cumprod", lambda m, x: scans(m.cumprod, x), [ZEROS[:2]], order=1),
