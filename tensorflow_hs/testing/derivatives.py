@@ -135,7 +135,7 @@ class _Slopes:
         """The slope, and the error that is allowed. A complex gradient is d/dx + i d/dy, as in TensorFlow."""
         with np.errstate(all="ignore"):
             terms = (np.conj(self.gradient.astype(complex)) * along).real[along != 0]
-            return float(terms.sum()), float(self.tolerance * abs(terms).sum())
+            return float(terms.sum()), float(self.tolerance * (abs(terms).sum() + 0.01))
 
     def agree(self, along: Array) -> bool:
         """A step can be too long for a sharp bend or too short for rounding, so a miss is tried with others."""
@@ -149,6 +149,8 @@ class _Slopes:
 
     def is_smooth(self, along: Array) -> bool:
         """At a kink the two sides' slopes differ, and a shorter step brings them no closer. At a jump it steepens them."""
+        if abs(self.trial.feeds[self.x][along != 0]).max() * self.epsilon > 100 * self.step * self.tolerance:
+            return False  # so large that the step is lost in rounding
         gaps, slopes = [], []
         for step in (self.step, self.step / 4):
             left, noise = self._between(-step * along, 0 * along, step)
@@ -178,4 +180,4 @@ class _Slopes:
         facts = f"`gradients` gives {claimed:.6g} and finite differences {measured:.6g}, off by {gap:.3g}"
         if self.is_smooth(along):
             return AssertionError(f"{what} is wrong {place}: {facts}.")
-        return NotSmoothError(f"{what} cannot be checked {place}: the function is not smooth there. {facts}.")
+        return NotSmoothError(f"{what} cannot be checked {place}: the function is not smooth there, on the scale of a step. {facts}.")

@@ -1,0 +1,191 @@
+from collections import namedtuple
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
+from hypothesis.stateful import rule, run_state_machine_as_test
+
+import tensorflow_hs as hs
+from tensorflow_hs import testing
+from tensorflow_hs.engines.plan import plan_for
+from tensorflow_hs.engines.stepwise import Stepwise
+from tensorflow_hs.testing.doubts import has_race
+
+
+def with_gradient(rule):
+    return hs.custom_gradient(rule)(lambda x: x * x)
+
+
+def test_a_wrong_gradient_is_told_with_its_place_and_size():
+    wrong = with_gradient(lambda dy, y, x: [dy * 2 * x * [1, 1, 1.001]])
+    with pytest.raises(AssertionError, match=r"Derivative 1 by input 0 is wrong at \[2\], where that is 3.0.*off by 0.00"):
+        testing.check_gradients(wrong, [1.0, 2.0, 3.0])
+
+
+def test_the_order_says_how_far_gradients_are_checked():
+    once = with_gradient(lambda dy, y, x: [dy * 2 * hs.stop_gradient(x)])
+    testing.check_gradients(once, [1.0], order=1)
+    with pytest.raises(AssertionError, match="Derivative 2 by input 0"):
+        testing.check_gradients(once, [1.0])
+
+
+def test_a_gradient_must_depend_on_the_incoming_one():
+    with pytest.raises(AssertionError, match="Derivative 1"):
+        testing.check_gradients(with_gradient(lambda dy, y, x: [2 * x]), [1.0], order=1)
+    with pytest.raises(AssertionError, match="Derivative 2 by the incoming gradient"):
+        testing.check_gradients(with_gradient(lambda dy, y, x: [2 * x * hs.stop_gradient(dy)]), [1.0])
+
+
+def test_a_complex_gradient_must_be_conjugated():
+    testing.check_gradients(hs.square, [1 + 2j])
+    with pytest.raises(AssertionError, match="wrong"):
+        testing.check_gradients(with_gradient(lambda dy, y, x: [dy * 2 * x]), [1 + 2j])
+
+
+def test_a_gradient_of_nan_fails():
+    with pytest.raises(AssertionError, match="gives nan"):
+        testing.check_gradients(with_gradient(lambda dy, y, x: [dy * np.nan]), [1.0])
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda x: x * x * x, [0.0]),
+        (hs.exp, [30.0, -30.0]),
+        (hs.log, [1e-3, 1e6]),
+        (lambda x: hs.tanh(hs.cast(x, np.float32)), [0.5]),
+        (lambda x: hs.tanh(x @ np.ones((2, 2), np.float32)), [[0.5, 0.25]]),
+        (lambda x: hs.layers.dense(2, 3, activation=hs.tanh).map(lambda layer: layer(x)), [[0.5, 0.25]]),
+        (hs.square, np.zeros((0, 2))),
+    ],
+    ids=["flat", "steep", "sharp", "narrowed", "float32 weights", "layer", "empty"],
+)
+def test_a_right_gradient_passes(f, x):
+    testing.check_gradients(f, x)
+
+
+def test_a_kink_is_told_from_a_wrong_gradient():
+    with pytest.raises(AssertionError, match="not smooth"):
+        testing.check_gradients(hs.relu, [0.0])
+    testing.check_op(hs.relu, st.sampled_from([0.0, 1e-30, 1e-6, -1.0, np.inf, np.nan]).map(np.float32))
+
+
+def test_a_check_of_nothing_is_refused():
+    with pytest.raises(ValueError, match="no gradient to check"):
+        testing.check_gradients(hs.square, [1, 2])
+    with pytest.raises(ValueError, match="two engines"):
+        testing.check_engines_agree(hs.run(hs.constant(1)), ["auto"])
+
+
+@pytest.mark.slow
+def test_any_floats_at_all_raise_no_false_alarm():
+    for f in (hs.sin, hs.square, hs.sigmoid):
+        testing.check_op(f, npst.arrays(np.float32, npst.array_shapes(min_dims=0, max_dims=2, min_side=0, max_side=3)))
+
+
+def test_an_op_must_bear_unknown_shapes_unless_it_says_so():
+    x = np.ones((2, 3), np.float32)
+    with pytest.raises(AssertionError, match="With the first size unknown, the graph cannot be built"):
+        testing.check_op(hs.unstack, x)
+    testing.check_op(hs.unstack, x, needs="sizes")
+
+
+def test_graphs_are_the_same_whatever_the_automatic_names():
+    a, b = hs.initialized_variable([1.0]), hs.placeholder([2])
+    skip = hs.modify_state(lambda state: hs.lenses.next_unique.set(state, hs.Unique(50)))
+    testing.assert_same_graph(a, skip.then(a))
+    testing.assert_same_graph(a.then(b), b.then(a))
+
+
+def two_placeholders(f):
+    return hs.Build.replicate(2, hs.placeholder([])).bind(lambda xs: hs.render(f(*xs)))
+
+
+def big(last):
+    return hs.render(np.append(np.zeros(2000), last))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "told"),
+    [
+        (hs.variable([2]), hs.variable([3]), r"\+ VarHandleOp#0 .*shape=\(3,\)"),
+        (hs.no_op(name="a"), hs.no_op(name="b"), "- a = NoOp"),
+        (hs.no_op(), hs.with_name_scope("a", hs.no_op()), "a/NoOp#0"),
+        (hs.no_op(), hs.with_device("/cpu:0", hs.no_op()), "on /cpu:0"),
+        (hs.no_op().bind(hs.group), hs.no_op().then(hs.no_op()), r"\^NoOp#0"),
+        (hs.no_op().bind(hs.add_initializer), hs.no_op(), "- initializer NoOp#0"),
+        (two_placeholders(lambda x, y: x - y), two_placeholders(lambda x, y: x - x), "Sub"),
+        (hs.render(0.0), hs.render(-0.0), "-0.0"),
+        (big(1), big(2), r"float64\[2001\]"),
+        (hs.create_variable([], lambda shape: 0), hs.create_variable([], lambda shape: 1), "init_fn"),
+    ],
+    ids=["shape", "name", "scope", "device", "control", "initializer", "wiring", "sign", "large", "python"],
+)
+def test_graphs_differ_by(a, b, told):
+    testing.assert_same_graph(a, a)
+    with pytest.raises(AssertionError, match=told):
+        testing.assert_same_graph(a, b)
+
+
+def fetch(value, dtype=None):
+    pair = namedtuple("pair", "first second")
+    return hs.run({"loss": pair(hs.constant(0), hs.constant(value, dtype))})
+
+
+def test_results_are_compared_through_any_nesting_up_to_rounding():
+    testing.assert_same_results(fetch([1.0, np.nan, np.inf]), fetch([1.000001, np.nan, np.inf]))
+    with pytest.raises(AssertionError, match=r"result\['loss'\]\[1\]: 2.0 against 2.5, off by 0.5, at \[1\]"):
+        testing.assert_same_results(fetch([1.0, 2.0]), fetch([1.0, 2.5]))
+    for a, b in [(fetch(1.0), fetch(1.0, np.float64)), (fetch(np.nan), fetch(1.0)), (fetch(1e30), fetch(np.inf))]:
+        for pair in [(a, b), (b, a)]:
+            with pytest.raises(AssertionError):
+                testing.assert_same_results(*pair)
+
+
+def test_programs_may_fail_alike():
+    failing = hs.Session.build(hs.placeholder([])).bind(hs.run)
+    testing.assert_same_results(failing, failing)
+    with pytest.raises(AssertionError, match="needs a feed"):
+        testing.assert_same_results(failing, fetch(1))
+
+
+def test_engines_may_differ_by_what_rounding_can_do_and_no_more(monkeypatch):
+    def off_by(error):
+        monkeypatch.setattr(Stepwise, "__call__", lambda self, feeds: [np.array(np.floor(np.float32(3) - error))])
+
+    off_by(0.5)  # so "auto" gives 2
+    testing.check_engines_agree(hs.run(hs.floor(hs.sqrt(9.0))), ["reference", "auto"])
+    with pytest.raises(AssertionError, match=r"'auto' and 'reference' differ in result: 2.0 against 3.0"):
+        testing.check_engines_agree(hs.run(hs.floor(hs.sqrt(10.0))), ["reference", "auto"])
+
+
+def test_a_read_races_with_a_write_unless_an_input_orders_them():
+    @hs.Build.do
+    def races():
+        v = yield from hs.variable([])
+        before = yield from hs.render(hs.read_value(v))
+        blind, adding = (yield from hs.assign(v, 1.0)), (yield from hs.assign(v, before + 1))
+        graph = (yield from hs.get_state()).rendered_node_defs
+        return [has_race(plan_for(graph, {}, [before.source.name], [write.name])) for write in (blind, adding)]
+
+    assert hs.eval_build(races()) == [True, False]
+
+
+@pytest.mark.parametrize("name", ["reference", "auto", "hot-numpy"])
+def test_a_session_keeps_to_the_model(name):
+    class Machine(testing.SessionMachine):
+        engine = name
+
+    run_state_machine_as_test(Machine, settings=settings(max_examples=15, stateful_step_count=15))
+
+
+def test_a_subclass_adds_rules_that_are_held_against_the_model():
+    class Forgetful(testing.SessionMachine):
+        @rule(variable=testing.SessionMachine.variables)
+        def only_in_the_model(self, variable):
+            self.model[variable] = np.asarray(self.model[variable] + 1)
+
+    with pytest.raises(AssertionError, match="differs from the model"):
+        run_state_machine_as_test(Forgetful, settings=settings(report_multiple_bugs=False))

@@ -1,0 +1,173 @@
+import subprocess
+import sys
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from hypothesis import Phase, find, given, settings
+from hypothesis import strategies as st
+
+import tensorflow_hs as hs
+from tensorflow_hs import testing
+from tensorflow_hs.testing.guesses import DTYPES
+from tensorflow_hs.testing.uses import drawable, find_use
+
+FEW = settings(max_examples=30)
+ANY_ONE = settings(max_examples=500, phases=[Phase.generate])
+
+
+class Cube(hs.Elementwise):
+    def kernel(self, x):
+        return x * x * x
+
+
+@dataclass(frozen=True)
+class Extreme(hs.Op):
+    """The least or the greatest of each row."""
+
+    which: str = field(metadata={"examples": ["min", "max"]})
+
+    def infer(self, x):
+        if x.rank not in (None, 2):
+            raise hs.ShapeError("needs a matrix.")
+        return hs.TensorType(x.dtype, x.shape and x.shape[:1])
+
+    def kernel(self, x):
+        return getattr(x, self.which)(1)
+
+
+def nodes_of(tensor):
+    return hs.as_graph_def(hs.render(tensor)).node
+
+
+@settings(max_examples=60)
+@given(st.data(), st.sampled_from([*DTYPES, np.int16, np.complex128, bytes]), st.sampled_from([(), (0,), (2, 3), (9, 20)]))
+def test_a_tensor_has_the_type_that_was_asked_for_and_finite_elements(data, dtype, shape):
+    tensor = data.draw(testing.tensors(dtype, shape))
+    [result] = hs.run_session(hs.run([hs.reshape(tensor, [1, *shape])]))
+    assert tensor.shape == shape
+    assert tensor.dtype == result.dtype == (object if dtype is bytes else dtype)
+    assert dtype is bytes or np.isfinite(result).all()
+
+
+@FEW
+@given(testing.tensors(st.just(np.int64), [None, 2]), testing.tensors(bool))
+def test_what_is_left_open_of_a_type_is_drawn(matrix, truth):
+    assert (matrix.dtype, matrix.shape[1:], truth.dtype) == (np.int64, (2,), bool)
+
+
+@FEW
+@given(testing.tensors(np.float32, (2,), ops=["Add", Cube, Extreme]))
+def test_only_the_named_ops_are_used(tensor):
+    assert {node.op for node in nodes_of(tensor)} <= {"Add", "Cube", "Extreme", "Const"}
+    assert hs.run_session(hs.run(tensor)).shape == (2,)
+
+
+def test_a_users_op_is_drawn_with_the_examples_of_its_field():
+    for which in ("min", "max"):
+        tensor = find(testing.tensors(ops=[Extreme]), lambda x, w=which: nodes_of(x)[-1].attr.get("which") == w)
+        assert [node.op for node in nodes_of(tensor)] == ["Const", "Extreme"]
+
+
+def test_an_op_that_cannot_be_drawn_is_refused():
+    @dataclass(frozen=True)
+    class Opaque(Cube):
+        setting: str
+
+    with pytest.raises(ValueError, match=r"no inputs that Opaque takes.*examples"):
+        testing.tensors(ops=[Opaque])
+    testing.tensors(ops=[Opaque("given")])
+    for wrong in ("Nothing", "Placeholder", hs.add):
+        with pytest.raises(ValueError, match="takes pure ops"):
+            testing.tensors(ops=[wrong])
+
+
+def test_nearly_every_op_is_drawn_from_its_definition_alone():
+    """Most of the rest are adjoints, whose inputs must fit each other too closely. Gradients reach those."""
+    places = [(dtype, shape, seed) for seed in range(3) for dtype in DTYPES[:4] for shape in [(2, 3), (2,), (1, 4, 1)]]
+    ops = drawable(None)
+    missed = [op.type_name for op in ops if not any(find_use(op, *place, False) for place in places)]
+    assert len(missed) < 0.1 * len(ops), missed
+
+
+@FEW
+@given(testing.tensors(differentiable=True))
+def test_a_differentiable_tensor_passes_the_gradient_check(tensor):
+    assert not {node.op for node in nodes_of(tensor)} & {"Abs", "Relu", "Floor", "Maximum", "StopGradient", "Less"}
+    testing.check_gradients(tensor)
+
+
+def test_a_tensor_shrinks_to_one_op():
+    tensor = find(testing.tensors(ops=["Add", "Mul", "Neg"]), lambda x: any(node.op == "Neg" for node in nodes_of(x)))
+    assert [node.op for node in nodes_of(tensor)] == ["Const", "Neg"]
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        lambda node: "/" in node.name,
+        lambda node: node.device,
+        lambda node: node.control_inputs,
+        lambda node: node.op == "AssignAddVariableOp",
+        lambda node: node.op == "Variable",
+    ],
+    ids=["scope", "device", "control inputs", "write", "reference variable"],
+)
+def test_actions_have(feature):
+    action = find(testing.builds(), lambda a: any(map(feature, hs.as_graph_def(a).node)), settings=ANY_ONE)
+    assert action != hs.Build.from_value(hs.eval_build(action))
+
+
+@FEW
+@given(testing.builds(result=st.just("done")), testing.graph_states())
+def test_an_action_runs_twice_from_any_state_and_adds_to_it(action, state):
+    result, after = hs.run_build(action.then(action), state)
+    assert result == "done"
+    assert len(after.rendered_node_defs) >= len(state.rendered_node_defs)
+    assert after.current_scope == state.current_scope
+    assert hs.as_graph_def(action).node
+
+
+def test_states_have_a_context():
+    for part in ("current_scope", "default_device", "default_control_inputs", "initialization_nodes"):
+        assert getattr(find(testing.graph_states(), lambda s, p=part: bool(getattr(s, p)), settings=ANY_ONE), part)
+
+
+@FEW
+@given(st.data())
+def test_the_unknown_sizes_of_feeds_agree(data):
+    with hs.open_session() as s:
+        x, y = s.perform(hs.placeholder([None, 3])), s.perform(hs.placeholder([None], np.int64))
+        a, b = s.perform(hs.Build.replicate(2, hs.placeholder(None, bool)))
+        feeds = data.draw(testing.feeds([x, y, a, b]))
+        assert (feeds[x].shape, feeds[y].dtype, feeds[a].shape) == ((len(feeds[y]), 3), np.int64, feeds[b].shape)
+        s.run(hs.gather(x, 0, axis=1) + hs.cast(y, np.float32), feeds)
+
+
+@FEW
+@given(st.from_type(hs.Build[int]), st.from_type(hs.Tensor), st.from_type(hs.GraphState))
+def test_from_type_knows_our_types(action, tensor, state):
+    assert isinstance(hs.run_build(action, state)[0], int)
+    assert isinstance(tensor, hs.Tensor)
+
+
+@given(testing.programs())
+def test_the_numpy_engines_agree_on_programs(program):
+    testing.check_engines_agree(program, ["reference", "auto", "hot-numpy"])
+
+
+@pytest.mark.oracle
+@settings(max_examples=60)
+@given(testing.programs())
+def test_every_engine_that_is_installed_agrees_on_programs(program):
+    testing.check_engines_agree(program)
+
+
+def test_a_script_stands_alone_and_prints_what_its_action_gives():
+    def is_rich(program):
+        return all(word in program.source for word in ("Cube", "random_", "placeholder"))
+
+    program = find(testing.programs(ops=["Add", Cube]), is_rich, settings=ANY_ONE)
+    printed = subprocess.run([sys.executable, "-c", program.source], check=True, capture_output=True, text=True).stdout
+    assert printed == f"{hs.run_session(program.action, seed=0)}\n"
+    assert program.source in repr(program)
