@@ -14,7 +14,8 @@ import numpy as np
 from tensorflow_hs.build.apply import OpOptions
 from tensorflow_hs.build.monad import Build, BuildDo, action
 from tensorflow_hs.build.tensor import Value
-from tensorflow_hs.graph.dtypes import DTypeLike
+from tensorflow_hs.errors import DTypeError
+from tensorflow_hs.graph.dtypes import DTypeLike, as_dtype
 from tensorflow_hs.graph.shapes import ShapeLike
 from tensorflow_hs.ops.random import random_uniform, truncated_normal
 from tensorflow_hs.ops.variables import whole
@@ -75,6 +76,8 @@ def _uniform(
     variance: _Variance, shape: ShapeLike, dtype: DTypeLike, seed: int | None, options: OpOptions
 ) -> BuildDo[Value]:
     sizes = whole(shape)
+    if as_dtype(dtype).kind != "f":
+        raise DTypeError(f"An initializer draws floats, not {as_dtype(dtype)}.")
     limit = math.sqrt(3 * variance(*_fans(sizes)))
     return (yield from random_uniform(sizes, -limit, limit, dtype, seed, **options))
 

@@ -1,0 +1,103 @@
+"""The examples run as a user runs them, and learn what they say they do."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def example(tmp_path):
+    def run(name, *arguments, fails=False):
+        command = [sys.executable, ROOT / "examples" / f"{name}.py", *arguments]
+        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=900)
+        assert bool(done.returncode) == fails, done.stderr
+        assert "Traceback" not in done.stderr
+        assert "Warning" not in done.stderr
+        return done
+
+    return run
+
+
+def figures(done):
+    return [float(x) for x in re.findall(r": (\d+\.\d+)$", done.stdout, re.MULTILINE)]
+
+
+def assert_drawn(path):
+    pixels = pytest.importorskip("matplotlib.image").imread(path)
+    assert (pixels[..., :3] < 0.9).mean() > 0.02
+
+
+def test_the_counters_count_apart(example):
+    assert example("counter").stdout.splitlines() == ["first: 1", "first: 2", "second: 1", "first: 3"]
+
+
+def test_the_regression_finds_its_line(example):
+    assert example("regression").stdout == "y = 3.00 x + 8.00\n"
+
+
+@pytest.mark.slow
+def test_digits_ends_with_its_accuracy(example):
+    done = example("digits")
+    assert re.fullmatch(r"held-out accuracy: 0\.\d{3}", done.stdout.splitlines()[-1])
+    assert figures(done)[-1] >= 0.95
+    assert "100%" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.oracle
+def test_tensorboard_reads_the_log_of_digits(example, tmp_path):
+    reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    example("digits", "--logdir", "logs/first run")
+    log = reader.EventAccumulator(str(tmp_path / "logs/first run")).Reload()
+    losses = [event.value for event in log.Scalars("loss")]
+    assert losses[-1] < losses[0] / 10
+    assert "hidden/kernel" in [node.name for node in log.Graph().node]
+
+
+@pytest.mark.slow
+def test_a_path_that_will_not_do_is_refused_before_training(example, tmp_path):
+    (tmp_path / "file").touch()
+    for arguments in [
+        ("digits", "--logdir", "file"),
+        ("spiral", "--picture", "file/a.png"),
+        ("gan", "--picture", "file"),
+    ]:
+        said = example(*arguments, fails=True).stderr
+        assert "file" in said
+        assert "training" not in said
+
+
+@pytest.mark.slow
+def test_the_spiral_is_untangled(example, tmp_path):
+    assert figures(example("spiral"))[-1] >= 0.98
+    assert_drawn(tmp_path / "spiral.png")
+
+
+@pytest.mark.slow
+def test_the_convnet_reads_the_held_out_digits(example, tmp_path):
+    assert figures(example("convnet", "--picture", "new folder/hard.png"))[-1] >= 0.97
+    assert_drawn(tmp_path / "new folder/hard.png")
+
+
+@pytest.mark.slow
+def test_the_autoencoder_beats_the_best_model_with_no_code(example, tmp_path):
+    mean = (pytest.importorskip("sklearn.datasets").load_digits().data[::5] / 16).mean(0).clip(1e-9)
+    entropy = -np.sum(mean * np.log(mean) + (1 - mean) * np.log1p(-mean))
+    assert figures(example("autoencoder"))[-1] < entropy - 1.5
+    assert_drawn(tmp_path / "autoencoder.png")
+
+
+@pytest.mark.slow
+def test_the_gan_finds_all_eight_clusters(example, tmp_path):
+    emptiest, in_some = figures(example("gan"))
+    assert emptiest > 0.03
+    assert in_some > 0.5  # an even ring would have 0.38
+    assert_drawn(tmp_path / "gan.png")
