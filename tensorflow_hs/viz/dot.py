@@ -34,16 +34,18 @@ class Look(NamedTuple):
     color: str
     fillcolor: str
     penwidth: float = 1.2
+    margin: str = "0.12,0.06"
 
 
 LOOKS = {
     "pure": Look("box", "rounded,filled", "#667085", "#ffffff"),
     "constant": Look("box", "rounded,filled", "#d0d5dd", "#f2f4f7", 1),
-    "placeholder": Look("ellipse", "filled", "#2563eb", "#dbeafe", 1.8),
-    "variable": Look("cylinder", "filled", "#d97706", "#fef3c7", 1.8),
+    "placeholder": Look("ellipse", "filled", "#2563eb", "#dbeafe", 1.8, "0.04,0.02"),
+    "variable": Look("cylinder", "filled", "#d97706", "#fef3c7", 1.8, "0.12,0.1"),
+    "read": Look("box", "rounded,filled", "#d97706", "#fffbeb"),
     "stateful": Look("box", "filled", "#d97706", "#fef3c7", 1.8),
     "gradient": Look("note", "filled", "#9333ea", "#f3e8ff"),
-    "folded": Look("box3d", "filled", "#475467", "#eaeef6"),
+    "folded": Look("box3d", "filled", "#475467", "#eaeef6", 1.2, "0.2,0.12"),
     "outside": Look("box", "rounded,dotted,filled", LINE, "#ffffff"),
 }
 
@@ -58,7 +60,9 @@ def role(node: NodeDef) -> str:
         if issubclass(op, kind):
             return name
     effect = op.effect if isinstance(node.definition, Undefined) else node.definition.effect
-    return "stateful" if effect in (Effect.WRITE, Effect.STATE) and node.op != "NoOp" else "pure"
+    if effect is Effect.NONE or node.op == "NoOp":
+        return "pure"
+    return "read" if effect is Effect.READ else "stateful"
 
 
 def render(dot: str, file_format: str) -> bytes:
@@ -95,7 +99,7 @@ class Dot:
     def __str__(self) -> str:
         defaults: dict[str, Mapping[str, object]] = {
             "graph": {**self.layout, "nslimit": 20, "label": self._legend()},
-            "node": {"fontsize": 12, "fontcolor": INK, "margin": "0.12,0.06"},
+            "node": {"fontsize": 12, "fontcolor": INK, "width": 0.4, "height": 0.34},
             "edge": {"fontsize": 9, "fontcolor": FAINT, "color": LINE, "arrowsize": 0.6},
         }
         lines = [
@@ -148,14 +152,12 @@ class Dot:
         if self.colors:  # the fill is then the device's alone
             [(device, _)] = Counter(node.device for node in nodes).most_common(1)
             look = look._replace(fillcolor=self.colors.get(device, "#ffffff"))
-        size = {"width": 0.3, "height": 0.25} if kind == "constant" else {"width": 0.7, "height": 0.36}
         return {
             "id": self.ids[box],
             "class": kind,
             "label": label,
             "tooltip": _hover(tooltip),
             **look._asdict(),
-            **size,
         }
 
     def _arrow(self, number: int, ends: tuple[int, int, str], wires: list[Wire]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,13 +13,14 @@ from tensorflow_hs.graph.records import NodeDef, node_name
 
 MAX_BOXES = 240
 MAX_DEPTH = 8
+FEW_OPS = 4
 MAX_INK = 4_000  # the rows that all arrows cross, which is what makes a layout slow and a picture a tangle
 RANGES = 16  # the boxes that a crowd is folded into, where no scope holds it
 
 
 @dataclass(eq=False)
 class Box:
-    """A node, a scope, or a range of neighbours. A scope that is open has `parts`."""
+    """A node, a scope, the nodes of one call, or a range of neighbours. A scope that is open has `parts`."""
 
     name: str
     members: list[int]
@@ -46,10 +47,10 @@ class Folding:
     def __init__(self, nodes: Sequence[NodeDef], fold: int, scope: str = "") -> None:
         self.nodes = list(nodes)
         self.wires = self._wires()
-        self.scope = scope
+        self.scope, self.fold = scope, fold
         budget = max(MAX_BOXES, fold)
         while True:
-            self._fold(fold, budget)
+            self._fold(budget)
             if budget <= RANGES or fold > MAX_BOXES or self._ink() <= MAX_INK:
                 break
             budget = min(budget, len(self.boxes)) * 2 // 3
@@ -67,7 +68,7 @@ class Folding:
             places[node.name] = target
         return wires
 
-    def _fold(self, fold: int, budget: int) -> None:
+    def _fold(self, budget: int) -> None:
         """Opens the scopes of at most `fold` parts, outer and small ones first, while the budget lasts."""
         self.top = _thinned(self._parts(self.scope, range(len(self.nodes))), budget)
         self.scopes: list[Box] = []
@@ -76,7 +77,7 @@ class Folding:
         while todo:
             depth, _, _, scope = heapq.heappop(todo)
             parts = self._parts(scope.name, scope.members)
-            if len(parts) <= min(fold, budget) and depth <= MAX_DEPTH:
+            if len(parts) <= min(self.fold, budget) and depth <= MAX_DEPTH:
                 scope.parts, budget = parts, budget - len(parts)
                 self.scopes.append(scope)
                 for box in parts:
@@ -95,16 +96,25 @@ class Folding:
 
     def _parts(self, scope: str, members: Sequence[int]) -> list[Box]:
         """The nodes that are right in a scope, and the scopes in it. A stand-in is in none."""
-        parts: dict[str | int, Box] = {}
+        scopes: dict[str, Box] = {}
+        calls: defaultdict[object, list[int]] = defaultdict(list)
         for place in members:
             node = self.nodes[place]
             end = -1 if node.op == BY_NAME else node.name.find("/", len(scope) + 1 if scope else 1)
             if end < 0:
-                parts[place] = Box(node.name, [place])
+                calls[(node.origin.code, node.origin.offset) if node.origin and node.automatic else place].append(place)
             else:
                 name = node.name[:end]
-                parts.setdefault(name, Box(name, [], is_scope=True)).members.append(place)
-        return list(parts.values())
+                scopes.setdefault(name, Box(name, [], is_scope=True)).members.append(place)
+        loose = [box for places in calls.values() for box in self._call(places)]
+        return sorted([*scopes.values(), *loose], key=lambda box: box.members[0])
+
+    def _call(self, places: list[int]) -> list[Box]:
+        """A call such as `minimize_with` folds as a scope does. Its many op types tell it from one op in a loop."""
+        origin = self.nodes[places[0]].origin
+        if origin and len(places) > self.fold and len({self.nodes[place].op for place in places}) > FEW_OPS:
+            return [Box(origin.source.rpartition("yield from ")[2] or origin.place, places)]
+        return [Box(self.nodes[place].name, [place]) for place in places]
 
     def _ink(self) -> int:
         rows: Counter[int] = Counter()
@@ -119,7 +129,7 @@ def _thinned(parts: list[Box], budget: int) -> list[Box]:
     if len(parts) <= budget:
         return parts
     scopes = [box for box in parts if box.is_scope]
-    kept, crowd = (scopes, [box for box in parts if box.is_node]) if len(scopes) <= budget // 4 else ([], parts)
+    kept, crowd = (scopes, [box for box in parts if not box.is_scope]) if len(scopes) <= budget // 4 else ([], parts)
     size = -(-len(crowd) // RANGES)
     runs = [crowd[start : start + size] for start in range(0, len(crowd), size)]
     return kept + [

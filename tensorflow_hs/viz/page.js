@@ -122,7 +122,7 @@ function showGraph(frame, { boxes, badges, stored, done }) {
   arrows.forEach(([from, to], i) => paint(`a${i}`, boxes.has(from) && boxes.has(to), to));
   scopes.forEach((members, i) => paint(`s${i}`, members.some((box) => boxes.has(box))));
   svg.querySelectorAll(".badge").forEach((badge) => badge.remove());
-  badges.forEach((text, box) => showBadge(box, text, "badge"));
+  badges.forEach((text, box) => showBadge(box, text, frame.badges?.some(([now]) => now === box) ? "badge new" : "badge"));
   stored.forEach((text, box) => showBadge(box, text, "badge stored"));
 
   const pane = byId("graph");
@@ -145,7 +145,7 @@ function go(number) {
   const frame = frames[at];
   const sum = foldUpTo(at);
   byId("slider").value = at;
-  byId("position").textContent = `step ${at} of ${last}`;
+  byId("position").textContent = `${at} of ${last} steps taken`;
   byId("back").ariaDisabled = at === 0;
   byId("forward").ariaDisabled = byId("skip").ariaDisabled = at === last;
   byId("hint").hidden = sum.boxes.size > 0;

@@ -80,7 +80,7 @@ def draw(
         subject: What to draw.
         state: The state that an action starts from, or the graph that tensors are in. A rendered tensor knows only its
             own node, so without its graph its inputs are drawn as bare names.
-        fold: A scope with more parts than this is one box. With 0, every scope is.
+        fold: A scope with more parts than this is one box, as is a call such as `minimize_with` that makes more nodes.
         scope: Draws only this scope, such as one that was folded.
         direction: The way that data flows.
 

@@ -126,7 +126,7 @@ def test_an_empty_trace_and_a_folded_one_step_to_their_end(visit, action):
     steps = hs.trace(action)
     tab = visit(steps.to_html())
     tab.keyboard.press("End")
-    assert tab.text_content("#position") == f"step {len(steps)} of {len(steps)}"
+    assert tab.text_content("#position") == f"{len(steps)} of {len(steps)} steps taken"
     assert showing(tab) == (["s/"] if steps else [])
 
 

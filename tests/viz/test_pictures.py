@@ -219,3 +219,13 @@ hs.draw(hs.no_op()).to_svg()
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "NoOp_0" in done.stdout and 'pip install ".[viz]"' in done.stderr
+
+
+def test_a_call_that_makes_many_nodes_folds_but_a_loop_over_one_op_does_not():
+    @hs.Build.do
+    def training():
+        w = yield from hs.initialized_variable(1.0, name="w")
+        yield from hs.minimize_with(hs.gradient_descent(0.1), hs.read_value(w), [w])
+
+    assert any(name.startswith("hs.minimize_with(") for name in graph_of(hs.draw(training(), fold=5)))
+    assert len(graph_of(hs.draw(chain(50), fold=5))) == 51

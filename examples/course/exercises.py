@@ -1,0 +1,148 @@
+"""The exercises of docs/tutorial. Put your answer in the place of each `raise`, and check a chapter with:
+
+pytest examples/course/check.py -k chapter1
+"""
+# ruff: noqa: F401  (the imports are for your answers)
+
+import numpy as np
+from hypothesis import given, settings
+from returns.result import Failure, Success
+
+import tensorflow_hs as hs
+from tensorflow_hs import testing
+
+# Chapter 1: graphs as values
+
+
+def polynomial(coefficients, x):
+    """The expression for a polynomial in the tensor `x`. [2.0, 0.0, 1.0] means 2x² + 1.
+
+    Use no more multiplications than its degree, and no `**`.
+    """
+    raise NotImplementedError
+
+
+def new_nodes(before, after):
+    """A list of the names that the state `after` has and `before` lacks, in creation order."""
+    raise NotImplementedError
+
+
+# Chapter 2: the state monad. Here an action is a bare function, state -> (result, state).
+
+
+def fresh(prefix):
+    """The action that gives f"{prefix}_{n}" when the state is the number n, and leaves n + 1."""
+    raise NotImplementedError
+
+
+def sequence(actions):
+    """The action that runs these in order and gives a list of their results. There may be 10,000."""
+    raise NotImplementedError
+
+
+# Chapter 3: bind and do-notation
+
+
+def with_binds():
+    """This action, with `bind` and `map` in the place of `yield from`:
+
+    @hs.Build.do
+    def with_do():
+        x = yield from hs.placeholder([2])
+        y = yield from hs.placeholder([2])
+        total = yield from hs.render(x + y)
+        return x, total
+    """
+    raise NotImplementedError
+
+
+def tower(x, depth):
+    """The action that applies `hs.tanh` so many times, as nodes named up/t, up/up/t and so on, and gives the last."""
+    raise NotImplementedError
+
+
+# Chapter 4: sharing
+
+
+def get_or_add(op, *inputs):
+    """A bare action whose state is a dict from (op, inputs) to a name. It gives the name that is there already, or adds
+    f"{op}_{len(state)}". It must not change the dict that it gets.
+    """
+    raise NotImplementedError
+
+
+def power(x, n):
+    """The expression for x to the power n, for n of 1 or more, from at most 2 * log2(n) `Mul` nodes."""
+    raise NotImplementedError
+
+
+# Chapter 5: fix
+
+
+def looking_ahead():
+    """The action that adds two placeholders with automatic names. The first's attribute "next" names the second."""
+    raise NotImplementedError
+
+
+def counted(n):
+    """The action that adds n `no_op`s. The attribute "of" of each is the number of nodes in the graph after the last."""
+    raise NotImplementedError
+
+
+# Chapter 6: sessions
+
+
+def evaluate(graph, fetch, feeds):
+    """The value of the node named `fetch` in a GraphDef of Placeholder, Const, Add and Mul, without a session.
+
+    `feeds` maps names to numbers. Run nothing that the fetch does not need, and nothing behind a fed node.
+    A Const has its value in `node.attr["value"]`.
+    """
+    raise NotImplementedError
+
+
+def fibonacci_step(a, b):
+    """The action that gives one node. Each run of it sets the variables (a, b) to (b, a + b)."""
+    raise NotImplementedError
+
+
+# Chapter 7: gradients
+
+
+def backward(graph, values, y):
+    """A dict of the derivative of the node named `y` by each node of a GraphDef of Placeholder, Add and Mul.
+
+    `values` has each node's value, by name.
+    """
+    raise NotImplementedError
+
+
+def newton_step(x, f):
+    """The action that gives the node which takes f'(x) / f''(x) from the variable `x`. `f` maps a tensor to a tensor."""
+    raise NotImplementedError
+
+
+# Chapter 8: transformers
+
+
+def placeholder_for(shapes, name):
+    """A BuildT over Result: a placeholder of this name and the shape `shapes[name]`, or Failure(name) if it has none."""
+    raise NotImplementedError
+
+
+def explained(action, reason):
+    """The BuildT over Result that does what `action` does over Maybe, with Failure(reason) for Nothing."""
+    raise NotImplementedError
+
+
+# Chapter 9: property tests. Define a test with @given inside the function, and call it.
+
+
+def check_commutes(op):
+    """Raises an AssertionError if op(a, b) and op(b, a) differ for some int32 tensors of shape (2,)."""
+    raise NotImplementedError
+
+
+def check_right_identity(bind):
+    """Raises an AssertionError if bind(a, hs.Build.from_value) builds another graph than `a`, for some action."""
+    raise NotImplementedError
