@@ -85,7 +85,7 @@ def looking_ahead():
 
 
 def counted(n):
-    """The action that adds n `no_op`s. The attribute "of" of each is the number of nodes in the graph after the last."""
+    """The action that adds n `no_op`s. Each has an attribute "of": the size of the graph after the last."""
     raise NotImplementedError
 
 
@@ -118,7 +118,7 @@ def backward(graph, values, y):
 
 
 def newton_step(x, f):
-    """The action that gives the node which takes f'(x) / f''(x) from the variable `x`. `f` maps a tensor to a tensor."""
+    """The action that gives the node which takes f'(x) / f''(x) from the variable `x`. `f` works on tensors."""
     raise NotImplementedError
 
 
@@ -126,7 +126,7 @@ def newton_step(x, f):
 
 
 def placeholder_for(shapes, name):
-    """A BuildT over Result: a placeholder of this name and the shape `shapes[name]`, or Failure(name) if it has none."""
+    """A BuildT over Result: a placeholder of this name and the shape `shapes[name]`, or else Failure(name)."""
     raise NotImplementedError
 
 
