@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from returns.contrib.hypothesis.laws import check_all_laws
 from returns.interfaces.container import Container1
 from returns.primitives.container import BaseContainer
+from returns.primitives.hkt import SupportsKind1
 from returns.result import Failure, Result, Success
 
 import tensorflow_hs as hs
@@ -17,7 +18,7 @@ A = TypeVar("A")
 BUILDS = testing.builds(st.integers(0, 3), ops=["Neg", "Add"])
 
 
-class Observed(BaseContainer, Container1[A]):
+class Observed(BaseContainer, SupportsKind1["Observed", A], Container1[A]):
     """`BuildT` and `Session` compare by identity. This has their methods, and an `==` that runs both sides."""
 
     __hash__ = None
@@ -78,7 +79,7 @@ class Forgetful(Observed[A]):
 def drawn_from(strategy, **settings):
     return {
         "container_strategy": lambda _: strategy,
-        "type_strategies": {TypeVar: lambda _: st.integers(0, 3)},
+        "type_strategies": {TypeVar: lambda variable: strategy if variable.__bound__ else st.integers(0, 3)},
         "settings_kwargs": {"max_examples": 25, **settings},
     }
 
