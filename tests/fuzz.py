@@ -79,7 +79,9 @@ class Campaign:
         names = {f"x{at}": x for at, x in enumerate(use.arrays) if use.is_data[at]}
         call = script.call(use, [f"x{at}" if use.is_data[at] else array_source(x) for at, x in enumerate(use.arrays)])
         order = 2 if has_gradient(use.op) and not holds_back(use) else 0
-        source = f"check_op(lambda {', '.join(names)}: {call}, {''.join(f'{array_source(x)}, ' for x in names.values())}"
+        source = (
+            f"check_op(lambda {', '.join(names)}: {call}, {''.join(f'{array_source(x)}, ' for x in names.values())}"
+        )
         source += f"order={order})"
         self.counts["uses of ops"] += 1
         with self.noting_faults(source), contextlib.suppress(NotSmoothError):

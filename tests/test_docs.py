@@ -17,7 +17,9 @@ def pages():
         code = "".join(BLOCK.findall(path.read_text()))
         needs_tensorflow = re.search(r'import tensorflow\b|engine="tensorflow"', code)
         if code:
-            yield pytest.param(path, id=str(path.relative_to(ROOT)), marks=[pytest.mark.oracle] * bool(needs_tensorflow))
+            yield pytest.param(
+                path, id=str(path.relative_to(ROOT)), marks=[pytest.mark.oracle] * bool(needs_tensorflow)
+            )
 
 
 @pytest.mark.parametrize("path", list(pages()))

@@ -34,7 +34,7 @@ class OpDef:
 
     name: str | None
     type: str
-    attrs: Mapping[str, Any] = Attrs()  # noqa: RUF009  (it is immutable)
+    attrs: Mapping[str, Any] = Attrs()
     inputs: Sequence[Output | Tensor] = ()
     control_inputs: Sequence[str] = ()
     definition: Op | None = field(default=None, repr=False, kw_only=True)

@@ -73,7 +73,7 @@ class NodeDef:
     op: str
     input: Sequence[str] = ()
     device: str = ""
-    attr: Mapping[str, Any] = Attrs()  # noqa: RUF009  (it is immutable)
+    attr: Mapping[str, Any] = Attrs()
 
     definition: Op = _behind(Undefined(""))
     """The Python behind the node. It is never written to a file."""

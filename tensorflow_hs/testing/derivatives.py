@@ -180,4 +180,6 @@ class _Slopes:
         facts = f"`gradients` gives {claimed:.6g} and finite differences {measured:.6g}, off by {gap:.3g}"
         if self.is_smooth(along):
             return AssertionError(f"{what} is wrong {place}: {facts}.")
-        return NotSmoothError(f"{what} cannot be checked {place}: the function is not smooth there, on the scale of a step. {facts}.")
+        return NotSmoothError(
+            f"{what} cannot be checked {place}: the function is not smooth there, on the scale of a step. {facts}."
+        )

@@ -37,7 +37,9 @@ def main():
     for name in JOBS:
         command = [sys.executable, "-m", "tests.benchmarks.programs", name]
         times = [float(subprocess.check_output([*command, str(number)])) for number in range(SEEDS)]
-        print(f"100 {name}: median {statistics.median(times):.2f} s of CPU, slowest of {SEEDS} seeds {max(times):.2f} s")
+        print(
+            f"100 {name}: median {statistics.median(times):.2f} s of CPU, slowest of {SEEDS} seeds {max(times):.2f} s"
+        )
 
 
 if __name__ == "__main__":

@@ -20,7 +20,9 @@ def with_gradient(rule):
 
 def test_a_wrong_gradient_is_told_with_its_place_and_size():
     wrong = with_gradient(lambda dy, y, x: [dy * 2 * x * [1, 1, 1.001]])
-    with pytest.raises(AssertionError, match=r"Derivative 1 by input 0 is wrong at \[2\], where that is 3.0.*off by 0.00"):
+    with pytest.raises(
+        AssertionError, match=r"Derivative 1 by input 0 is wrong at \[2\], where that is 3.0.*off by 0.00"
+    ):
         testing.check_gradients(wrong, [1.0, 2.0, 3.0])
 
 

@@ -82,7 +82,9 @@ def test_a_shape_rule_that_lies():
         def kernel(self, x):
             return x.T
 
-    hunt = given(testing.programs(ops=[Flip]))(lambda program: testing.check_engines_agree(program, ["reference", "auto"]))
+    hunt = given(testing.programs(ops=[Flip]))(
+        lambda program: testing.check_engines_agree(program, ["reference", "auto"])
+    )
     assert_found(HUNT(hunt), "its shape rule says")
     assert_found(lambda: testing.check_op(lambda x: hs.apply(Flip(), x), matrices, order=0), "its shape rule says")
 

@@ -21,12 +21,16 @@ def run(tmp_path):
     info.mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: tensorflow_hs\nVersion: 0\n")
     groups = project["project"]["entry-points"]
-    (info / "entry_points.txt").write_text("".join(f"[{g}]\ntensorflow_hs = {groups[g]['tensorflow_hs']}\n" for g in groups))
+    (info / "entry_points.txt").write_text(
+        "".join(f"[{g}]\ntensorflow_hs = {groups[g]['tensorflow_hs']}\n" for g in groups)
+    )
 
     def run(text, *command):
         (tmp_path / "test_it.py").write_text(text)
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
-        done = subprocess.run([sys.executable, *command, "test_it.py"], cwd=tmp_path, env=environment, capture_output=True)
+        done = subprocess.run(
+            [sys.executable, *command, "test_it.py"], cwd=tmp_path, env=environment, capture_output=True
+        )
         assert done.returncode == 0, (done.stdout + done.stderr).decode()
 
     return run

@@ -41,7 +41,9 @@ def nodes_of(tensor):
 
 
 @settings(max_examples=60)
-@given(st.data(), st.sampled_from([*DTYPES, np.int16, np.complex128, bytes]), st.sampled_from([(), (0,), (2, 3), (9, 20)]))
+@given(
+    st.data(), st.sampled_from([*DTYPES, np.int16, np.complex128, bytes]), st.sampled_from([(), (0,), (2, 3), (9, 20)])
+)
 def test_a_tensor_has_the_type_that_was_asked_for_and_finite_elements(data, dtype, shape):
     tensor = data.draw(testing.tensors(dtype, shape))
     [result] = hs.run_session(hs.run([hs.reshape(tensor, [1, *shape])]))
