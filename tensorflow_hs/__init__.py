@@ -1,11 +1,11 @@
 """The Build monad of TensorFlow's Haskell bindings, on returns and numpy."""
-# ruff: noqa: F401, F403
 
 import importlib as _importlib
-import importlib.util
+import sys as _sys
 import typing as _typing
 
-from tensorflow_hs import lenses, ref
+import tensorflow_hs.ops.indexing as _indexing  # noqa: F401  (`x[i]` finds its op by name)
+from tensorflow_hs import layers, lenses, ref
 from tensorflow_hs.build.apply import OpOptions, apply, apply_many
 from tensorflow_hs.build.context import (
     colocate_with,
@@ -68,36 +68,196 @@ from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.lenses import Lens, rendered_node_defs, summaries
 from tensorflow_hs.monad.lazy import Lazy
+from tensorflow_hs.ops.activations import elu, gelu, leaky_relu, relu, relu6, selu, softplus, softsign
+from tensorflow_hs.ops.arithmetic import add, add_n, multiply, negative, square, squared_difference, subtract
+from tensorflow_hs.ops.axes import reverse, transpose
 from tensorflow_hs.ops.base import Elementwise
-from tensorflow_hs.ops.custom import *
-from tensorflow_hs.ops.queues import *
-from tensorflow_hs.ops.sources import *
-from tensorflow_hs.ops.variables import *
+from tensorflow_hs.ops.bins import bincount, histogram_fixed_width, linspace
+from tensorflow_hs.ops.blocks import batch_to_space_nd, depth_to_space, space_to_batch_nd, space_to_depth
+from tensorflow_hs.ops.broadcasting import broadcast_to, reduce_sum
+from tensorflow_hs.ops.casting import angle, cast, complex, conj, imag, real
+from tensorflow_hs.ops.comparisons import (
+    equal,
+    greater,
+    greater_equal,
+    is_finite,
+    is_inf,
+    is_nan,
+    less,
+    less_equal,
+    not_equal,
+    where,
+)
+from tensorflow_hs.ops.custom import custom_gradient
+from tensorflow_hs.ops.cycles import reverse_sequence, roll, tile
+from tensorflow_hs.ops.diagonals import matrix_band_part, matrix_diag, matrix_diag_part, matrix_set_diag
+from tensorflow_hs.ops.division import divide, divide_no_nan, floordiv, floormod, reciprocal
+from tensorflow_hs.ops.einsum import einsum
+from tensorflow_hs.ops.error_function import erf, erfc
+from tensorflow_hs.ops.exponentials import exp, expm1, log, log1p, pow, rsqrt, sigmoid, sqrt, tanh
+from tensorflow_hs.ops.fills import fill, ones, ones_like, zeros, zeros_like
+from tensorflow_hs.ops.gamma import digamma, lgamma, polygamma, zeta
+from tensorflow_hs.ops.gathers import gather, unsorted_segment_sum
+from tensorflow_hs.ops.joins import concat, split, stack, unstack
+from tensorflow_hs.ops.linear_systems import (
+    cholesky,
+    cross,
+    matrix_determinant,
+    matrix_inverse,
+    matrix_solve,
+    matrix_triangular_solve,
+    slogdet,
+)
+from tensorflow_hs.ops.logic import logical_and, logical_not, logical_or, logical_xor
+from tensorflow_hs.ops.losses import (
+    l2_loss,
+    sigmoid_cross_entropy_with_logits,
+    softmax_cross_entropy_with_logits,
+    sparse_softmax_cross_entropy_with_logits,
+)
+from tensorflow_hs.ops.matmul import matmul, matrix_transpose
+from tensorflow_hs.ops.normalization import batch_normalization, bias_add, moments
+from tensorflow_hs.ops.one_hot import one_hot
+from tensorflow_hs.ops.partitions import dynamic_partition, dynamic_stitch, embedding_lookup
+from tensorflow_hs.ops.piecewise import abs, ceil, clip_by_value, floor, maximum, minimum, round, sign
+from tensorflow_hs.ops.queues import Queue, dequeue, enqueue, make_queue
+from tensorflow_hs.ops.random import dropout, random_normal, random_uniform, truncated_normal
+from tensorflow_hs.ops.ranges import range
+from tensorflow_hs.ops.ranking import top_k
+from tensorflow_hs.ops.reductions import (
+    argmax,
+    argmin,
+    reduce_all,
+    reduce_any,
+    reduce_logsumexp,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+)
+from tensorflow_hs.ops.scans import cumprod, cumsum, reduce_prod
+from tensorflow_hs.ops.scatters import (
+    gather_nd,
+    scatter_nd,
+    sparse_to_dense,
+    tensor_scatter_nd_add,
+    tensor_scatter_nd_update,
+)
+from tensorflow_hs.ops.searches import argwhere, unique
+from tensorflow_hs.ops.segments import (
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_prod,
+    segment_sum,
+    sparse_segment_sum,
+    unsorted_segment_max,
+    unsorted_segment_min,
+    unsorted_segment_prod,
+)
+from tensorflow_hs.ops.shapes import expand_dims, rank, reshape, shape, size, squeeze
+from tensorflow_hs.ops.slices import pad, slice
+from tensorflow_hs.ops.softmax import log_softmax, softmax
+from tensorflow_hs.ops.sources import constant, identity, placeholder, stop_gradient
+from tensorflow_hs.ops.spatial.convolution import conv2d, conv2d_transpose, conv3d, depthwise_conv2d
+from tensorflow_hs.ops.spatial.pooling import avg_pool, max_pool
+from tensorflow_hs.ops.spatial.resizing import resize_bilinear
+from tensorflow_hs.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan
+from tensorflow_hs.ops.variables import (
+    assign,
+    assign_add,
+    create_variable,
+    initialized_value,
+    initialized_variable,
+    read_value,
+    variable,
+    zero_initialized_variable,
+)
 from tensorflow_hs.session.checkpoints import restore, save
 from tensorflow_hs.session.monad import Session, SessionDo, extend, run, run_
 from tensorflow_hs.session.opening import OpenSession, open_session, run_session, try_session
 from tensorflow_hs.session.producers import async_prod_nodes
+from tensorflow_hs.train.clipping import clip_by_global_norm, global_norm, with_clipping
 from tensorflow_hs.train.gradients import gradients
+from tensorflow_hs.train.initializers import glorot_normal, glorot_uniform, he_normal, he_uniform
 from tensorflow_hs.train.minimize import Minimizer, minimize_with
+from tensorflow_hs.train.minimizers import adagrad, adam, adamw, gradient_descent, momentum, rmsprop
+from tensorflow_hs.train.trainable import trainable_variables
 
-# Until the families have all landed, each owner lists theirs in a file of their own.
-for _owner in ["_math", "_structure", "_nn", "_train", "ops.spatial"]:
-    if _importlib.util.find_spec(f"tensorflow_hs.{_owner}"):
-        exec(f"from tensorflow_hs.{_owner} import *")
+# These load on first use.
+if _typing.TYPE_CHECKING:
+    from tensorflow_hs.formats.checkpoint import read_checkpoint
+    from tensorflow_hs.formats.events import EventWriter, event_writer
+    from tensorflow_hs.formats.graph_def import read_graph_def, write_graph_def
+    from tensorflow_hs.formats.records import read_records, write_records
+    from tensorflow_hs.formats.saved_model import Signature, load_saved_model
+    from tensorflow_hs.formats.summaries import histogram_summary, image_summary, merge_all_summaries, scalar_summary
+    from tensorflow_hs.viz import Picture, Profile, Trace, TraceStep, check_numerics, draw, trace
 
 _WINGS = {
-    "formats.graph_def": ["read_graph_def", "write_graph_def"],
     "formats.checkpoint": ["read_checkpoint"],
-    "formats.saved_model": ["load_saved_model", "Signature"],
-    "formats.summaries": ["scalar_summary", "histogram_summary", "image_summary", "merge_all_summaries"],
-    "formats.events": ["event_writer", "EventWriter"],
+    "formats.events": ["EventWriter", "event_writer"],
+    "formats.graph_def": ["read_graph_def", "write_graph_def"],
     "formats.records": ["read_records", "write_records"],
-    "viz": ["trace", "draw", "Trace", "Picture", "Profile", "check_numerics"],
+    "formats.saved_model": ["Signature", "load_saved_model"],
+    "formats.summaries": ["histogram_summary", "image_summary", "merge_all_summaries", "scalar_summary"],
+    "viz": ["Picture", "Profile", "Trace", "TraceStep", "check_numerics", "draw", "trace"],
 }
 
+__all__ = [
+    "Build", "BuildDo", "BuildError", "BuildT", "BuildTDo", "ControlNode", "DTypeError", "Elementwise", "Error",
+    "EventWriter", "Expr", "FormatError", "GraphDef", "GraphState", "Lazy", "Lens", "Minimizer", "NodeDef", "NodeRun",
+    "Op", "OpDef", "OpOptions", "OpParams", "OpResult", "OpenSession", "Output", "Picture", "Profile", "Queue", "Ref",
+    "RunError", "Session", "SessionDo", "ShapeError", "Signature", "Tensor", "TensorLike", "TensorType", "Trace",
+    "TraceStep", "Unique", "Value", "Variable", "abs", "acos", "acosh", "adagrad", "adam", "adamw", "add",
+    "add_graph_def", "add_initializer", "add_n", "add_new_op", "add_summary", "angle", "apply", "apply_many", "argmax",
+    "argmin", "argwhere", "as_graph_def", "asin", "asinh", "assign", "assign_add", "async_prod_nodes", "atan", "atan2",
+    "atanh", "avg_pool", "batch_normalization", "batch_to_space_nd", "bias_add", "bincount", "broadcast_to",
+    "build_list_op", "build_op", "cast", "ceil", "check_numerics", "cholesky", "clip_by_global_norm", "clip_by_value",
+    "collect_all_summaries", "colocate_with", "complex", "concat", "conj", "constant", "conv2d", "conv2d_transpose",
+    "conv3d", "cos", "cosh", "create_variable", "cross", "cumprod", "cumsum", "custom_gradient", "depth_to_space",
+    "depthwise_conv2d", "dequeue", "digamma", "divide", "divide_no_nan", "draw", "dropout", "dynamic_partition",
+    "dynamic_stitch", "einsum", "elu", "embedding_lookup", "encode_output", "enqueue", "eq_length_guard", "equal",
+    "erf", "erfc", "eval_build", "eval_build_t", "event_writer", "exp", "expand_dims", "explicit_name", "expm1",
+    "extend", "fill", "floor", "floordiv", "floormod", "flush_initializers", "flush_node_buffer", "gather", "gather_nd",
+    "gelu", "get_or_add_op", "get_state", "global_norm", "glorot_normal", "glorot_uniform", "gradient_descent",
+    "gradients", "greater", "greater_equal", "group", "he_normal", "he_uniform", "histogram_fixed_width",
+    "histogram_summary", "hoist_build_t", "identity", "imag", "image_summary", "implicit_name", "initialized_value",
+    "initialized_variable", "is_finite", "is_inf", "is_nan", "l2_loss", "layers", "leaky_relu", "lenses", "less",
+    "less_equal", "lgamma", "linspace", "load_saved_model", "log", "log1p", "log_softmax", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "lookup_node", "make_queue", "matmul", "matrix_band_part", "matrix_determinant",
+    "matrix_diag", "matrix_diag_part", "matrix_inverse", "matrix_set_diag", "matrix_solve", "matrix_transpose",
+    "matrix_triangular_solve", "max_pool", "maximum", "merge_all_summaries", "minimize_with", "minimum", "modify_state",
+    "moments", "momentum", "multiply", "negative", "no_op", "not_equal", "one_hot", "ones", "ones_like", "op_attr",
+    "op_control_inputs", "op_def", "op_def_with_name", "op_inputs", "op_name", "op_type", "open_session", "pad",
+    "placeholder", "polygamma", "pow", "pure_op", "random_normal", "random_uniform", "range", "rank", "read_checkpoint",
+    "read_graph_def", "read_records", "read_value", "real", "reciprocal", "reduce_all", "reduce_any",
+    "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum", "ref", "relu", "relu6",
+    "render", "render_value", "rendered_node_defs", "reshape", "resize_bilinear", "restore", "reverse",
+    "reverse_sequence", "rmsprop", "roll", "round", "rsqrt", "run", "run_", "run_build", "run_build_t", "run_session",
+    "save", "scalar_summary", "scatter_nd", "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum",
+    "selu", "shape", "sigmoid", "sigmoid_cross_entropy_with_logits", "sign", "sin", "sinh", "size", "slice", "slogdet",
+    "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign", "space_to_batch_nd", "space_to_depth",
+    "sparse_segment_sum", "sparse_softmax_cross_entropy_with_logits", "sparse_to_dense", "split", "sqrt", "square",
+    "squared_difference", "squeeze", "stack", "stop_gradient", "subtract", "summaries", "tan", "tanh",
+    "tensor_from_name", "tensor_node_name", "tensor_scatter_nd_add", "tensor_scatter_nd_update", "tile", "to_expr",
+    "to_value", "top_k", "trace", "trainable_variables", "transpose", "truncated_normal", "try_session", "unique",
+    "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sum", "unstack",
+    "variable", "where", "with_clipping", "with_control_dependencies", "with_device", "with_name_scope",
+    "with_node_dependencies", "with_state_lens", "write_graph_def", "write_records", "zero_initialized_variable",
+    "zeros", "zeros_like", "zeta",
+]  # fmt: skip
 
-def __getattr__(name: str) -> _typing.Any:
-    for wing, names in _WINGS.items():
-        if name in names:
-            return getattr(_importlib.import_module(f"tensorflow_hs.{wing}"), name)
-    raise AttributeError(f"module 'tensorflow_hs' has no attribute {name!r}")
+if not _typing.TYPE_CHECKING:  # so that mypy still reports a misspelt name
+
+    def __getattr__(name: str) -> object:
+        for wing, names in _WINGS.items():
+            if name in names:
+                return getattr(_importlib.import_module(f"{__name__}.{wing}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+if "hypothesis" in _sys.modules:  # its entry point has run already, and found us not yet imported
+    _importlib.import_module("tensorflow_hs.plugins.type_strategies")

@@ -16,8 +16,8 @@ of `tensorflow_hs/ops`, with its functions and the TensorFlow op types that it d
 imported graphs. A function may be composed of other rows' ops.
 
 A starred op type has no gradient: its outputs are integers or bools, it has no input to differentiate by, or it is an
-error on the path from `y` to an `x`. Bad arguments, such as an index out of bounds or an integer division by zero, raise
-an `hs.Error` that names the op. `python docs/tools/op_table.py` writes this page.
+error on the path from `y` to an `x`. Bad arguments, such as an index out of bounds or an integer division by zero,
+raise an `hs.Error` that names the op. `python docs/tools/op_table.py` writes this page.
 
 | File | Functions | Op types |
 | --- | --- | --- |

@@ -1,4 +1,4 @@
-"""The functions that go between layers. The piecewise ones have TensorFlow's gradient ops, each with its own gradient."""
+"""The functions that go between layers. The piecewise ones have TensorFlow's gradient ops, which have gradients too."""
 
 from __future__ import annotations
 
@@ -21,8 +21,6 @@ from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.composed import floats
 from tensorflow_hs.ops.error_function import erfc
 from tensorflow_hs.ops.exponentials import sigmoid, tanh
-
-__all__ = ["elu", "gelu", "leaky_relu", "relu", "relu6", "selu", "softplus", "softsign"]
 
 
 class Backward(Elementwise, abstract=True):

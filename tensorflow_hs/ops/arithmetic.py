@@ -19,8 +19,6 @@ from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import conjugate, is_kind, widened
 
-__all__ = ["add", "add_n", "multiply", "negative", "square", "squared_difference", "subtract"]
-
 
 class Add(Elementwise):
     kinds = NUMBERS + "O"

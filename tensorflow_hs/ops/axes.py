@@ -19,8 +19,6 @@ from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.base import Gradients, integers
 from tensorflow_hs.ops.shapes import rank, size, vector
 
-__all__ = ["reverse", "transpose"]
-
 
 class Transpose(Op):
     moves_data = True

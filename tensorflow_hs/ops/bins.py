@@ -38,8 +38,6 @@ from tensorflow_hs.ops.piecewise import maximum
 from tensorflow_hs.ops.reductions import reduce_max
 from tensorflow_hs.ops.shapes import count_in, index_dtype, reshape, reshape_like, size
 
-__all__ = ["bincount", "histogram_fixed_width", "linspace"]
-
 
 class LinSpace(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tidx": 2}

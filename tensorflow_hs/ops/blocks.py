@@ -25,8 +25,6 @@ from tensorflow_hs.ops.shapes import (
 )
 from tensorflow_hs.ops.slices import Pad, margins_in
 
-__all__ = ["batch_to_space_nd", "depth_to_space", "space_to_batch_nd", "space_to_depth"]
-
 
 def _blocks_in(x: TensorType, block: TensorType, margins: TensorType) -> list[tuple[int | None, int | None]] | None:
     """For each spatial axis, its block's size and the sum of its margins, as far as they are known."""

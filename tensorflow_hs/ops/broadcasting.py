@@ -21,8 +21,6 @@ from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.base import Gradients, integers
 from tensorflow_hs.ops.shapes import rank, reshape, reshape_like, shape_of, sizes_in
 
-__all__ = ["broadcast_to", "reduce_sum"]
-
 
 @dataclass(frozen=True)
 class Reduction(Op, abstract=True):

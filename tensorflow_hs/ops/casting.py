@@ -24,8 +24,6 @@ from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.fills import zeros_like
 from tensorflow_hs.ops.sources import identity
 
-__all__ = ["angle", "cast", "complex", "conj", "imag", "real"]
-
 
 def is_kind(x: Tensor, kinds: str) -> bool:
     """Whether the dtype is known to be of one of numpy's kinds."""

@@ -18,19 +18,6 @@ from tensorflow_hs.graph.shapes import broadcast, is_static
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Elementwise, Gradients
 
-__all__ = [
-    "equal",
-    "greater",
-    "greater_equal",
-    "is_finite",
-    "is_inf",
-    "is_nan",
-    "less",
-    "less_equal",
-    "not_equal",
-    "where",
-]
-
 
 class Test(Elementwise, abstract=True):
     kinds = REALS

@@ -17,8 +17,6 @@ from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.sources import stop_gradient
 
-__all__ = ["custom_gradient"]
-
 
 @dataclass(frozen=True)
 class IdentityN(Op):

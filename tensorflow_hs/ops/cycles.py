@@ -39,8 +39,6 @@ from tensorflow_hs.ops.shapes import (
 )
 from tensorflow_hs.ops.slices import sizes_like
 
-__all__ = ["reverse_sequence", "roll", "tile"]
-
 
 class Tile(Op):
     moves_data = True

@@ -23,8 +23,6 @@ from tensorflow_hs.ops.shapes import (
     int_in,
 )
 
-__all__ = ["matrix_band_part", "matrix_diag", "matrix_diag_part", "matrix_set_diag"]
-
 
 def matrices_in(x: TensorType) -> Shape:
     """The shape, which must have rows and columns."""

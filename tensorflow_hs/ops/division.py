@@ -14,8 +14,6 @@ from tensorflow_hs.graph.dtypes import INEXACT, INTEGERS, REALS, Array
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import cast, conjugate
 
-__all__ = ["divide", "divide_no_nan", "floordiv", "floormod", "reciprocal"]
-
 
 class RealDiv(Elementwise):
     kinds = INEXACT

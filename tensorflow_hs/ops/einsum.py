@@ -27,8 +27,6 @@ from tensorflow_hs.ops.broadcasting import total, unbroadcast
 from tensorflow_hs.ops.casting import cast, conjugate, is_kind, widened
 from tensorflow_hs.ops.fills import filled_like
 
-__all__ = ["einsum"]
-
 Labels: TypeAlias = list[Hashable]
 """One for each axis: a letter, or for an axis of the ellipsis its place from the end."""
 

@@ -15,8 +15,6 @@ from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import widened
 from tensorflow_hs.ops.exponentials import exp
 
-__all__ = ["erf", "erfc"]
-
 SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
 
 # fmt: off

@@ -19,8 +19,6 @@ from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import conjugate, in_int64, is_kind, widened
 from tensorflow_hs.ops.comparisons import equal, not_equal, where
 
-__all__ = ["exp", "expm1", "log", "log1p", "pow", "rsqrt", "sigmoid", "sqrt", "tanh"]
-
 
 class Exp(Elementwise):
     kinds = INEXACT

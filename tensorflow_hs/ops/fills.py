@@ -19,8 +19,6 @@ from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.shapes import shape_of, sizes_in, vector
 
-__all__ = ["fill", "ones", "ones_like", "zeros", "zeros_like"]
-
 
 def blank(sizes: Sequence[int], dtype: DType) -> Array:
     """An array of zeros, or of empty strings."""

@@ -20,8 +20,6 @@ from tensorflow_hs.graph.dtypes import (
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.error_function import polynomial
 
-__all__ = ["digamma", "lgamma", "polygamma", "zeta"]
-
 _SHIFT = 10
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6, 16: -3617 / 510}
 

@@ -25,8 +25,6 @@ from tensorflow_hs.ops.indices import as_indices, check_bounds, row_shape
 from tensorflow_hs.ops.joins import concat
 from tensorflow_hs.ops.shapes import count_in, int_in, rank, reshape, shape_of, size, size_along, static_int
 
-__all__ = ["gather", "unsorted_segment_sum"]
-
 
 class Copying(Op, abstract=True):
     """An op whose every element is a copy of an input's, which is all that its gradient needs to know.

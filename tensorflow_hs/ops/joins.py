@@ -23,8 +23,6 @@ from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.indices import as_indices, as_int32
 from tensorflow_hs.ops.shapes import axis_of, int_in, size_along, static_int
 
-__all__ = ["concat", "split", "stack", "unstack"]
-
 MAX_PIECES = 2**20
 """The most outputs that one op may have, as in TensorFlow."""
 

@@ -27,16 +27,6 @@ from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.matmul import BatchMatMulV2, adjoint, matrices, matrix_transpose
 from tensorflow_hs.ops.shapes import size_along
 
-__all__ = [
-    "cholesky",
-    "cross",
-    "matrix_determinant",
-    "matrix_inverse",
-    "matrix_solve",
-    "matrix_triangular_solve",
-    "slogdet",
-]
-
 
 def _square(x: TensorType) -> tuple[Shape, int | None]:
     """The shape of a batch of square matrices, and their size."""

@@ -15,8 +15,6 @@ from tensorflow_hs.ops.base import Elementwise
 from tensorflow_hs.ops.casting import is_kind
 from tensorflow_hs.ops.comparisons import not_equal
 
-__all__ = ["logical_and", "logical_not", "logical_or", "logical_xor"]
-
 
 class Logical(Elementwise, abstract=True):
     kinds = "b"

@@ -24,13 +24,6 @@ from tensorflow_hs.ops.composed import floats, named
 from tensorflow_hs.ops.shapes import reshape, shape_of
 from tensorflow_hs.ops.softmax import LogSoftmax, Softmax, log_softmax, softmax
 
-__all__ = [
-    "l2_loss",
-    "sigmoid_cross_entropy_with_logits",
-    "softmax_cross_entropy_with_logits",
-    "sparse_softmax_cross_entropy_with_logits",
-]
-
 
 class MulNoNan(Elementwise):
     """`x * weight`, but 0 wherever the weight is: an impossible class costs nothing unless it has a label."""

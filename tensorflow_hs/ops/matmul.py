@@ -23,8 +23,6 @@ from tensorflow_hs.ops.casting import conj, conjugate, in_int64, is_kind, widene
 from tensorflow_hs.ops.joins import concat
 from tensorflow_hs.ops.shapes import expand_dims, rank, reshape, squeeze
 
-__all__ = ["matmul", "matrix_transpose"]
-
 
 def matrices(x: TensorType) -> tuple[Shape, int | None, int | None]:
     """The shape of a batch of matrices, and how many rows and columns each has."""

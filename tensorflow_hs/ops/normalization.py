@@ -23,8 +23,6 @@ from tensorflow_hs.ops.exponentials import rsqrt
 from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.reductions import reduce_mean
 
-__all__ = ["batch_normalization", "bias_add", "moments"]
-
 
 @dataclass(frozen=True)
 class Channelwise(Op, abstract=True):
@@ -85,7 +83,7 @@ def bias_add(x: TensorLike, bias: TensorLike, data_format: str = "NHWC", **optio
 def moments(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> tuple[Expr, Expr]:
-    """The mean and the variance along some axes, or of everything. With a name, they are name/mean and name/variance."""
+    """The mean and the variance along some axes, or of everything. If named: name/mean and name/variance."""
     x = floats("moments", x)
     half = x.dtype == np.float16  # whose squares overflow at 256
     wide = cast(x, FLOAT32) if half else x

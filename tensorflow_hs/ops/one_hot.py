@@ -21,8 +21,6 @@ from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.indices import as_indices, as_int32
 from tensorflow_hs.ops.shapes import count_in, static_int
 
-__all__ = ["one_hot"]
-
 
 @dataclass(frozen=True)
 class OneHot(Op):

@@ -39,8 +39,6 @@ from tensorflow_hs.ops.shapes import (
 )
 from tensorflow_hs.ops.variables import read_value
 
-__all__ = ["dynamic_partition", "dynamic_stitch", "embedding_lookup"]
-
 
 @dataclass(frozen=True)
 class DynamicPartition(Op):

@@ -15,8 +15,6 @@ from tensorflow_hs.ops.casting import Part, complex, conj, imag, is_kind, unchan
 from tensorflow_hs.ops.comparisons import routed
 from tensorflow_hs.ops.division import divide_no_nan
 
-__all__ = ["abs", "ceil", "clip_by_value", "floor", "maximum", "minimum", "round", "sign"]
-
 
 class Abs(Elementwise):
     kinds = "if"

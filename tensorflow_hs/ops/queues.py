@@ -20,8 +20,6 @@ from tensorflow_hs.graph.shapes import Dims, Shape, ShapeLike, as_shape, compati
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.resources import Handle, Resources, Stateful
 
-__all__ = ["Queue", "dequeue", "enqueue", "make_queue"]
-
 
 @dataclass(frozen=True, repr=False)
 class Queue:

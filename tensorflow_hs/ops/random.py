@@ -26,8 +26,6 @@ from tensorflow_hs.ops.composed import named
 from tensorflow_hs.ops.shapes import shape_of, sizes_in
 from tensorflow_hs.ops.streams import Random
 
-__all__ = ["dropout", "random_normal", "random_uniform", "truncated_normal"]
-
 
 @dataclass(frozen=True)
 class RandomFloats(Random, abstract=True):

@@ -17,8 +17,6 @@ from tensorflow_hs.graph.op import BUILT_IN, Op
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
 
-__all__ = ["range"]
-
 
 class Range(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"Tidx": 0}

@@ -16,11 +16,9 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.casting import cast
-from tensorflow_hs.ops.gathers import moved_back
+from tensorflow_hs.ops.gathers import count_of, places_in, unsorted_segment_sum
 from tensorflow_hs.ops.indices import as_int32
-from tensorflow_hs.ops.shapes import count_in
-
-__all__ = ["top_k"]
+from tensorflow_hs.ops.shapes import count_in, reshape, shape_of
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,8 @@ def _places_of_greatest(x: Array, count: int) -> Any:
 
 def taken_back(dy: Tensor, x: Tensor, indices: Tensor) -> Tensor:
     """The gradient of taking `indices` from each row of `x`."""
-    return moved_back(dy, x, lambda places: places[..., :1] + cast(indices, INT64))
+    places = places_in(x, INT64)[..., :1] + cast(indices, INT64)
+    return reshape(unsorted_segment_sum(dy, places, count_of(x, INT64)), shape_of(x))
 
 
 class Top(NamedTuple):

@@ -27,17 +27,6 @@ from tensorflow_hs.ops.piecewise import maximum
 from tensorflow_hs.ops.shapes import expand_dims, int_in, reshape, shape_of, size
 from tensorflow_hs.ops.sources import stop_gradient
 
-__all__ = [
-    "argmax",
-    "argmin",
-    "reduce_all",
-    "reduce_any",
-    "reduce_logsumexp",
-    "reduce_max",
-    "reduce_mean",
-    "reduce_min",
-]
-
 
 class Mean(Reduction):
     def kernel(self, x: Array, axes: Array) -> Array:

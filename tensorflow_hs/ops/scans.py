@@ -29,8 +29,6 @@ from tensorflow_hs.ops.ranking import top_k
 from tensorflow_hs.ops.reductions import one_axis, reduce_any
 from tensorflow_hs.ops.shapes import axis_of, rank, reshape, reshape_like, shape, shape_of, size, size_along
 
-__all__ = ["cumprod", "cumsum", "reduce_prod"]
-
 
 @dataclass(frozen=True)
 class Scan(Op, abstract=True):

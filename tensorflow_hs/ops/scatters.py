@@ -36,8 +36,6 @@ from tensorflow_hs.ops.shapes import (
     vector,
 )
 
-__all__ = ["gather_nd", "scatter_nd", "sparse_to_dense", "tensor_scatter_nd_add", "tensor_scatter_nd_update"]
-
 
 def picked_shape(whole: Shape, indices: TensorType) -> Shape:
     """The shape of the slices that some coordinates pick, all together."""

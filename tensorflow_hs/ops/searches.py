@@ -33,8 +33,6 @@ from tensorflow_hs.ops.shapes import (
     size_along,
 )
 
-__all__ = ["argwhere", "unique"]
-
 
 class Where(Op):
     def infer(self, x: TensorType) -> TensorType:

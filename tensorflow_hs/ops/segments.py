@@ -38,18 +38,6 @@ from tensorflow_hs.ops.shapes import (
     size_along,
 )
 
-__all__ = [
-    "segment_max",
-    "segment_mean",
-    "segment_min",
-    "segment_prod",
-    "segment_sum",
-    "sparse_segment_sum",
-    "unsorted_segment_max",
-    "unsorted_segment_min",
-    "unsorted_segment_prod",
-]
-
 
 def equals(a: Tensor, b: TensorLike) -> Tensor:
     """1 where two real tensors are equal and 0 elsewhere, in their dtype."""

@@ -18,8 +18,6 @@ from tensorflow_hs.graph.shapes import MAX_RANK, as_axis, is_static, show, size_
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Gradients, integers
 
-__all__ = ["expand_dims", "rank", "reshape", "shape", "size", "squeeze"]
-
 
 def index_dtype(dtype: DType) -> DType:
     """Checks the dtype that an op is asked to give sizes or indices in."""

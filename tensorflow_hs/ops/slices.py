@@ -25,8 +25,6 @@ from tensorflow_hs.ops.indices import as_indices, of_one_dtype
 from tensorflow_hs.ops.joins import stack
 from tensorflow_hs.ops.shapes import rank, shape
 
-__all__ = ["pad", "slice"]
-
 
 def sizes_like(x: Tensor, indices: Tensor) -> Tensor:
     """The shape of `x`, in the dtype of the indices that it goes with."""

@@ -22,8 +22,6 @@ from tensorflow_hs.ops.exponentials import exp, log
 from tensorflow_hs.ops.reductions import reduce_max
 from tensorflow_hs.ops.sources import stop_gradient
 
-__all__ = ["log_softmax", "softmax"]
-
 
 class Softmax(Op):
     def infer(self, logits: TensorType) -> TensorType:

@@ -18,8 +18,6 @@ from tensorflow_hs.graph.shapes import Shape, ShapeLike, as_shape, is_static, sh
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Gradients
 
-__all__ = ["constant", "identity", "placeholder", "stop_gradient"]
-
 
 def constant(value: TensorLike, dtype: DTypeLike = None, shape: ShapeLike = None, **options: Unpack[OpOptions]) -> Expr:
     """A copy of some data. With `shape`, one number fills it, and more are laid out in it.

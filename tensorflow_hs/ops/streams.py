@@ -1,4 +1,4 @@
-"""Where a session's random numbers come from. Each random node has a stream of its own, so no other node can disturb it."""
+"""Where a session's random numbers come from. Each random node has its own stream, which no other can disturb."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Random(Stateful, abstract=True):
 
 
 def kind_of(node: NodeDef) -> str:
-    """What tells a random node from others. An automatic name will not do: any op that is added before it changes that."""
+    """What tells a random node from others. An automatic name will not do: any op added before it changes that."""
     return f"{node.op} {node.types[0]} {node.name[: node.name.rfind('/') + 1] if node.automatic else node.name}"
 
 

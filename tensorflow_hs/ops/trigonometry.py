@@ -13,8 +13,6 @@ from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import conjugate
 from tensorflow_hs.ops.exponentials import rsqrt
 
-__all__ = ["acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cos", "cosh", "sin", "sinh", "tan"]
-
 
 class Sin(Elementwise):
     kinds = INEXACT

@@ -30,17 +30,6 @@ from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.fills import zeros
 from tensorflow_hs.ops.resources import Cell, Resources
 
-__all__ = [
-    "assign",
-    "assign_add",
-    "create_variable",
-    "initialized_value",
-    "initialized_variable",
-    "read_value",
-    "variable",
-    "zero_initialized_variable",
-]
-
 
 @dataclass(frozen=True)
 class VarHandleOp(Declaration):

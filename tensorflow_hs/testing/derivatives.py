@@ -148,7 +148,7 @@ class _Slopes:
         return False
 
     def is_smooth(self, along: Array) -> bool:
-        """At a kink the two sides' slopes differ, and a shorter step brings them no closer. At a jump it steepens them."""
+        """At a kink the two sides' slopes differ, and a shorter step does not help. At a jump it steepens them."""
         if abs(self.trial.feeds[self.x][along != 0]).max() * self.epsilon > 100 * self.step * self.tolerance:
             return False  # so large that the step is lost in rounding
         gaps, slopes = [], []

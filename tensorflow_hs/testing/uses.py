@@ -49,8 +49,8 @@ def drawable(ops: Iterable[OpLike] | None) -> list[type[Op] | Op]:
             raise ValueError(f"`ops` takes pure ops, by class, instance or type name such as 'Add', but got {given!r}.")
         if not op.built_in and not any(find_use(op, *each, 0, False) for each in itertools.product(DTYPES, _SHAPES)):
             raise ValueError(
-                f"Found no inputs that {op.type_name} takes and gives finite numbers for. Try it with `check_op`. If it "
-                'has fields, pass an instance, or list their values with `field(metadata={"examples": [...]})`.'
+                f"Found no inputs that {op.type_name} takes and gives finite numbers for. Try it with `check_op`. "
+                'If it has fields, pass an instance, or list their values with `field(metadata={"examples": [...]})`.'
             )
         found.append(op)
     return found

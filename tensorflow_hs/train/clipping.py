@@ -26,8 +26,6 @@ from tensorflow_hs.train.gradients import listed
 from tensorflow_hs.train.minimize import Minimizer
 from tensorflow_hs.train.updates import Update
 
-__all__ = ["clip_by_global_norm", "global_norm", "with_clipping"]
-
 _WIDE = np.dtype(np.float64)  # the gradients that most need clipping have squares that overflow their own dtype
 
 

@@ -20,8 +20,6 @@ from tensorflow_hs.graph.shapes import ShapeLike
 from tensorflow_hs.ops.random import random_uniform, truncated_normal
 from tensorflow_hs.ops.variables import whole
 
-__all__ = ["glorot_normal", "glorot_uniform", "he_normal", "he_uniform"]
-
 _Variance: TypeAlias = Callable[[int, int], float]
 
 _TRUNCATED_STDDEV = 0.87962566103423978  # of a standard normal that is cut off at -2 and 2

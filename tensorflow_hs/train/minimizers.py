@@ -19,8 +19,6 @@ from tensorflow_hs.ops.arithmetic import square
 from tensorflow_hs.ops.exponentials import sqrt
 from tensorflow_hs.train.updates import Point, Setting, Update, minimizer
 
-__all__ = ["adagrad", "adam", "adamw", "gradient_descent", "momentum", "rmsprop"]
-
 
 def gradient_descent(rate: Setting) -> Update:
     """Moves each variable by `-rate * gradient`.

@@ -11,8 +11,6 @@ from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.ops.assignment import Declaration
 from tensorflow_hs.train.updates import SLOT
 
-__all__ = ["trainable_variables"]
-
 TRAINABLE = "_trainable"
 """The attribute that is False on a variable which is to be left out."""
 

@@ -71,7 +71,7 @@ def test_a_result_that_does_not_fit_is_refused(counts, result, words):
 
 
 def test_eq_length_guard_names_the_lists():
-    with pytest.raises(hs.BuildError, match="'N'.*a has 1, b has 2"):
+    with pytest.raises(hs.BuildError, match=r"'N'.*a has 1, b has 2"):
         hs.eq_length_guard([("M", []), ("N", [("a", 1), ("b", 2)])])
 
 

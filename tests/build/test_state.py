@@ -159,7 +159,7 @@ def test_a_tensor_belongs_to_the_graphs_that_have_its_node():
     kept = hs.eval_build(total(1.0))
     assert names(total(1.0).then(hs.render(-kept)))[-1] == "Neg_3"
     for other in (hs.no_op(), total(2.0)):  # the second has an Add_2 of Const_0 and Const_1 too
-        with pytest.raises(hs.BuildError, match="'Add_2'.* is not in this graph"):
+        with pytest.raises(hs.BuildError, match=r"'Add_2'.* is not in this graph"):
             nodes(other.then(hs.render(-kept)))
 
 

@@ -1,4 +1,4 @@
-"""The TensorFlow engine. CI also runs the tests of sessions, gradients and checkpoints on it, with ENGINES=tensorflow."""
+"""The TensorFlow engine. CI also runs the tests of sessions and gradients on it, with ENGINES=tensorflow."""
 
 import subprocess
 import sys

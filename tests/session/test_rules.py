@@ -237,7 +237,7 @@ def test_init_fn_is_called_once_when_first_needed_and_is_checked(s):
     assert (s.run(hs.constant(0)), calls) == (0, [])
     s.run(s.perform(hs.assign_add(v, [1, 1])))
     assert (s.run(v).tolist(), calls, data.tolist()) == ([2, 2], [(2,)], [1, 1])
-    with pytest.raises(hs.RunError, match="'bad'.*init_fn"):
+    with pytest.raises(hs.RunError, match=r"'bad'.*init_fn"):
         s.run(bad)
 
 
@@ -307,7 +307,7 @@ class TestQueues:
         item = s.perform(hs.dequeue(queue))
         s.perform(hs.Session.build(hs.enqueue(queue, [hs.read_value(unset)])).bind(hs.async_prod_nodes))
         for _ in range(2):
-            with pytest.raises(hs.RunError, match="producer.*unset"):
+            with pytest.raises(hs.RunError, match=r"producer.*unset"):
                 s.run(item)
         assert s.run(hs.constant(1)) == 1
 
