@@ -35,6 +35,7 @@ from tensorflow_hs.ops.normalization import batch_normalization, moments
 from tensorflow_hs.ops.random import random_uniform
 from tensorflow_hs.ops.shapes import rank
 from tensorflow_hs.ops.spatial import convolution
+from tensorflow_hs.ops.spatial.sliding import Padding
 from tensorflow_hs.ops.variables import assign_add, initialized_variable, read_value
 from tensorflow_hs.train.initializers import glorot_uniform
 from tensorflow_hs.train.trainable import TRAINABLE
@@ -48,7 +49,7 @@ Initializer: TypeAlias = Callable[[tuple[int, ...], DType], "Build[Tensor] | Ten
 """Takes a shape and a dtype, as `he_normal` and `zeros` do."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Layer:
     """A function of a tensor, and the variables that it reads."""
 
@@ -57,6 +58,9 @@ class Layer:
 
     def __call__(self, x: TensorLike) -> Expr:
         return to_expr(self.function(x))
+
+    def __repr__(self) -> str:
+        return f"<Layer of {', '.join(map(repr, self.variables))}>"
 
 
 @action
@@ -84,7 +88,7 @@ def conv2d(
     activation: Activation | None = None,
     *,
     strides: int | Sequence[int] = 1,
-    padding: convolution.Padding = "VALID",
+    padding: Padding = "VALID",
     dilations: int | Sequence[int] = 1,
     use_bias: bool = True,
     initializer: Initializer = glorot_uniform,
@@ -118,7 +122,7 @@ def embedding(
     return Layer(lambda ids: gather(read_value(table), ids), (table,))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class BatchNorm:
     """Normalizes each channel of the last axis. `variables` are the two that are trained."""
 
@@ -132,6 +136,9 @@ class BatchNorm:
     @property
     def variables(self) -> tuple[Variable, ...]:
         return self.scale, self.offset
+
+    def __repr__(self) -> str:
+        return f"<BatchNorm of {self.scale!r}, {self.offset!r}>"
 
     def __call__(self, x: TensorLike, training: bool | Tensor = True) -> Expr:
         """Uses the batch's own mean and variance in `training`, which may be a tensor; else the moving ones."""

@@ -33,6 +33,9 @@ class EventWriter:
         self._file, self._lock = file, threading.Lock()
         self._write(file_version="brain.Event:2")
 
+    def __repr__(self) -> str:
+        return f"<EventWriter {self._file.name!r}{', closed' * self._file.closed}>"
+
     def log_summary(self, step: SupportsIndex, summary: bytes | Array) -> Session[None]:
         """Logs what running a summary gave, at a step."""
         data = summary.item() if isinstance(summary, np.ndarray) and summary.size == 1 else summary

@@ -24,7 +24,7 @@ from tensorflow_hs.ops.exponentials import sqrt
 from tensorflow_hs.ops.piecewise import maximum
 from tensorflow_hs.train.gradients import listed
 from tensorflow_hs.train.minimize import Minimizer
-from tensorflow_hs.train.updates import Update
+from tensorflow_hs.train.updates import NamedUpdate, Update
 
 _WIDE = np.dtype(np.float64)  # the gradients that most need clipping have squares that overflow their own dtype
 
@@ -57,7 +57,7 @@ def with_clipping(clip_norm: TensorLike, minimizer: Minimizer) -> Update:
         clipped = yield from Build.traverse(render, clip_by_global_norm(gradients, limit)[0])
         return (yield from minimizer(variables, clipped))
 
-    return update
+    return NamedUpdate(f"{minimizer.name if isinstance(minimizer, NamedUpdate) else 'of your own'}, clipped", update)
 
 
 def _parts(tensors: Iterable[TensorLike]) -> list[Tensor]:

@@ -33,6 +33,20 @@ Update: TypeAlias = Callable[[Sequence[Variable | Ref], Sequence[Tensor]], Build
 """A `Minimizer` that also takes gradients which are not rendered yet."""
 
 
+@dataclass(frozen=True, repr=False)
+class NamedUpdate:
+    """An `Update` that says which it is."""
+
+    name: str
+    update: Update
+
+    def __call__(self, variables: Sequence[Variable | Ref], gradients: Sequence[Tensor]) -> Build[ControlNode]:
+        return self.update(variables, gradients)
+
+    def __repr__(self) -> str:
+        return f"<Minimizer {self.name}>"
+
+
 @dataclass(frozen=True)
 class Point:
     """One variable as a rule sees it before a step. All are of one dtype, which is float32 for a float16 variable."""
@@ -84,7 +98,7 @@ def minimizer(name: str, rule: Rule, slots: Mapping[str, float], *, counts: bool
         ready = yield from group(news)
         return (yield from with_control_dependencies(ready, Build.sequence(writes)).bind(group))
 
-    return lambda variables, gradients: with_name_scope(name, update(variables, gradients))
+    return NamedUpdate(name, lambda variables, gradients: with_name_scope(name, update(variables, gradients)))
 
 
 def _paired(
@@ -100,7 +114,8 @@ def _paired(
         gradient = to_tensor(slope, variable.dtype)
         if variable in pairs:
             raise BuildError(f"{name} got {variable!r} twice. Add up its gradients.")
-        if as_dtype(variable.dtype).kind not in INEXACT or gradient.dtype not in (variable.dtype, None):
+        differs = gradient.dtype is not None and gradient.dtype != variable.dtype
+        if differs or as_dtype(variable.dtype).kind not in INEXACT:
             raise DTypeError(f"{name} needs floats of one dtype, but got {variable!r} and a gradient {gradient.type}.")
         if not compatible(variable.shape, gradient.shape):
             raise ShapeError(f"{name} got a gradient {gradient.type} for {variable!r}: the shapes differ.")
@@ -109,8 +124,7 @@ def _paired(
 
 
 def _as(x: Setting, dtype: DType) -> Tensor:
-    tensor = read_value(x) if isinstance(x, Variable) else to_tensor(x, dtype)
-    return tensor if tensor.dtype == dtype else cast(tensor, dtype)
+    return cast(read_value(x) if isinstance(x, Variable) else to_tensor(x, dtype), dtype)
 
 
 def _slot(variable: Variable | Ref, role: str, first: Tensor) -> Build[Variable]:
