@@ -157,8 +157,8 @@ def selu(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
 class Softplus(Elementwise):
     kinds = FLOATS
 
-    def kernel(self, x: Array) -> Array:
-        return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))  # type: ignore[no-any-return]
+    def kernel(self, x: Array) -> Any:
+        return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * sigmoid(x)]

@@ -40,6 +40,14 @@ def _blocks_in(x: TensorType, block: TensorType, margins: TensorType) -> list[tu
     return [(size, None if a is None or b is None else a + b) for size, (a, b) in zip(sizes, pairs)]
 
 
+def _block_shape(function: str, given: TensorLike) -> Tensor:
+    """TensorFlow loads no graph that leaves the number of spatial axes open."""
+    block = as_indices(given)
+    if size_of(block.shape) is None:
+        raise ShapeError(f"`{function}` needs a known number of block sizes, but got {block.type}. Use `reshape`.")
+    return block
+
+
 def _times(*sizes: int | None) -> int | None:
     return size_of(sizes)
 
@@ -74,14 +82,14 @@ class SpaceToBatchND(Op):
         return moved.reshape([len(x) * math.prod(blocks), *outer, *rest])
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, block: Tensor, paddings: Tensor) -> Gradients:
-        return [batch_to_space_nd(dy, block, paddings), None, None]
+        return [apply(BatchToSpaceND(), dy, block, paddings), None, None]
 
 
 def space_to_batch_nd(
     x: TensorLike, block_shape: TensorLike, paddings: TensorLike, **options: Unpack[OpOptions]
 ) -> Expr:
     """Pads the axes after the first with zeros, cuts them into blocks, and makes a batch of each place in a block."""
-    return apply(SpaceToBatchND(), x, as_indices(block_shape), as_indices(paddings), **options)
+    return apply(SpaceToBatchND(), x, _block_shape("space_to_batch_nd", block_shape), as_indices(paddings), **options)
 
 
 class BatchToSpaceND(Op):
@@ -110,12 +118,12 @@ class BatchToSpaceND(Op):
         return moved.reshape([batch, *sizes, *rest])[(slice(None), *kept)]
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, block: Tensor, crops: Tensor) -> Gradients:
-        return [space_to_batch_nd(dy, block, crops), None, None]
+        return [apply(SpaceToBatchND(), dy, block, crops), None, None]
 
 
 def batch_to_space_nd(x: TensorLike, block_shape: TensorLike, crops: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """The inverse of `space_to_batch_nd`, with `crops` for its `paddings`."""
-    return apply(BatchToSpaceND(), x, as_indices(block_shape), as_indices(crops), **options)
+    return apply(BatchToSpaceND(), x, _block_shape("batch_to_space_nd", block_shape), as_indices(crops), **options)
 
 
 @dataclass(frozen=True)

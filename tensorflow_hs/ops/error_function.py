@@ -51,7 +51,8 @@ def complement(x: Array) -> Array:
     head = np.floor(size * 1024) / 1024  # its square is exact, so exp does not magnify a rounding
     bell = np.exp(-head * head) * np.exp((head - size) * (head + size))
     tail = polynomial(_TAIL, (size - 3.75) / (size + 3.75)) / (1 + 2 * size) * bell
-    return np.where(x < 0, 2 - tail, tail)
+    result: Array = np.where(x < 0, 2 - tail, tail)
+    return result
 
 
 class Erf(Elementwise):

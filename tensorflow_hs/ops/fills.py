@@ -95,4 +95,4 @@ def filled_like(x: Tensor, value: int) -> Tensor:
     """`zeros_like` or `ones_like`, without running `x` if its shape is known."""
     if x.dtype is None or not is_static(x.shape):
         return ones_like(x) if value else zeros_like(x)
-    return fill(x.shape, np.array(value, x.dtype))
+    return fill(x.shape, np.ones((), x.dtype) if value else blank((), x.dtype))

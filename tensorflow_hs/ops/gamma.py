@@ -27,6 +27,10 @@ _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 
 class Special(Elementwise, abstract=True):
     kinds = FLOATS
 
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        cls.arity = cls.precisely.__code__.co_argcount - 1
+
     def kernel(self, *inputs: Any, **_: Any) -> Any:
         return self.precisely(*[x.astype(np.float64) for x in inputs]).astype(inputs[0].dtype)
 

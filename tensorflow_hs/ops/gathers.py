@@ -88,7 +88,7 @@ class GatherV2(Copying):
             return x.take(indices.reshape(-1), at).reshape(sizes)
         count, between, inner = math.prod(x.shape[:batch]), math.prod(x.shape[batch:at]), math.prod(x.shape[at + 1 :])
         starts = np.arange(count * between).reshape(count, between, 1) * x.shape[at]
-        rows = starts + indices.reshape(count, 1, math.prod(indices.shape[batch:])).astype(np.intp)
+        rows: Array = starts + indices.reshape(count, 1, math.prod(indices.shape[batch:])).astype(np.intp)
         return x.reshape(count * between * x.shape[at], inner).take(rows, 0).reshape(sizes)
 
     def gradient(self, dy: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
@@ -146,8 +146,8 @@ class L2Loss(Op):
         require(x, FLOATS)
         return TensorType(x.dtype, ())
 
-    def kernel(self, x: Array) -> Array:
-        return (x * (x * 0.5)).sum()  # type: ignore[no-any-return]
+    def kernel(self, x: Array) -> Any:
+        return (x * (x * 0.5)).sum()
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * x]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -67,9 +67,9 @@ class BiasAddGrad(Channelwise):
     def infer(self, x: TensorType) -> TensorType:
         return TensorType(x.dtype, (self.channels(x),))
 
-    def kernel(self, x: Array) -> Array:
+    def kernel(self, x: Array) -> Any:
         others = tuple(axis for axis in range(x.ndim) if axis != self.axis % x.ndim)
-        return x.sum(others, dtype=FLOAT32 if x.dtype == np.float16 else x.dtype).astype(x.dtype)  # type: ignore[no-any-return]
+        return x.sum(others, dtype=FLOAT32 if x.dtype == np.float16 else x.dtype).astype(x.dtype)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [apply(BiasAdd(self.data_format), filled_like(x, 0), dy)]

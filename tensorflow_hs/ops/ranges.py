@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import ClassVar, Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Range(Op):
             return TensorType(dtype, (None,))
         return TensorType(dtype, (_length(start.value, limit.value, delta.value),))
 
-    def kernel(self, start: Array, limit: Array, delta: Array) -> Array:
+    def kernel(self, start: Array, limit: Array, delta: Array) -> Any:
         return start + np.arange(_length(start, limit, delta)).astype(start.dtype) * delta
 
     def gradient(self, dy: Tensor, y: Tensor, start: Tensor, limit: Tensor, delta: Tensor) -> Gradients:

@@ -55,7 +55,8 @@ class TopKV2(Op):
         return [np.take_along_axis(x, places, -1), places.astype(self.index_type)]
 
     def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], x: Tensor, k: Tensor) -> Gradients:
-        return [taken_back(dy[0], x, y[1]), None]
+        places = places_in(x, INT64)[..., :1] + cast(y[1], INT64)
+        return [reshape(unsorted_segment_sum(dy[0], places, count_of(x, INT64)), shape_of(x)), None]
 
 
 def _descending(x: Array) -> Any:
@@ -69,12 +70,6 @@ def _places_of_greatest(x: Array, count: int) -> Any:
     above, tied = x > least, x == least
     chosen = above | (tied & (tied.cumsum(-1) <= count - above.sum(-1, keepdims=True)))
     return np.flatnonzero(chosen).reshape(*x.shape[:-1], count) % x.shape[-1]
-
-
-def taken_back(dy: Tensor, x: Tensor, indices: Tensor) -> Tensor:
-    """The gradient of taking `indices` from each row of `x`."""
-    places = places_in(x, INT64)[..., :1] + cast(indices, INT64)
-    return reshape(unsorted_segment_sum(dy, places, count_of(x, INT64)), shape_of(x))
 
 
 class Top(NamedTuple):

@@ -31,6 +31,7 @@ from tensorflow_hs.ops.gathers import (
 )
 from tensorflow_hs.ops.indices import as_indices, check_bounds, of_one_dtype
 from tensorflow_hs.ops.shapes import (
+    expand_dims,
     shape_of,
     sizes_in,
     vector,
@@ -75,6 +76,11 @@ def scatter(combine: np.ufunc | None, target: Array, indices: Array, updates: Ar
     return target
 
 
+def _as_lists(indices: Tensor, updates: TensorLike) -> tuple[Tensor, TensorLike]:
+    """One index and its update as lists of one, since TensorFlow's scatters take no other."""
+    return (expand_dims(indices, 0), expand_dims(updates, 0)) if indices.type.rank == 1 else (indices, updates)
+
+
 class GatherNd(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"Tparams": 0, "Tindices": 1}
 
@@ -117,7 +123,7 @@ def scatter_nd(indices: TensorLike, updates: TensorLike, shape: TensorLike, **op
     [2, 0, 0, 5]
     """
     coordinates, sizes = of_one_dtype(indices, vector(shape))
-    return apply(ScatterNd(), coordinates, updates, sizes, **options)
+    return apply(ScatterNd(), *_as_lists(coordinates, updates), sizes, **options)
 
 
 class TensorScatterUpdate(Copying):
@@ -140,7 +146,7 @@ def tensor_scatter_nd_update(
 ) -> Expr:
     """A copy of `x` with each update at its coordinates. Of two for one place, the later stays."""
     x, updates = alike(x, updates)
-    return apply(TensorScatterUpdate(), x, as_indices(indices), updates, **options)
+    return apply(TensorScatterUpdate(), x, *_as_lists(as_indices(indices), updates), **options)
 
 
 class TensorScatterAdd(TensorScatterUpdate):
@@ -156,7 +162,7 @@ def tensor_scatter_nd_add(
 ) -> Expr:
     """A copy of `x` with each update added at its coordinates."""
     x, updates = alike(x, updates)
-    return apply(TensorScatterAdd(), x, as_indices(indices), updates, **options)
+    return apply(TensorScatterAdd(), x, *_as_lists(as_indices(indices), updates), **options)
 
 
 @dataclass(frozen=True)

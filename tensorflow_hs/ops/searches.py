@@ -9,6 +9,7 @@ from typing import Unpack
 import numpy as np
 
 from tensorflow_hs.build.apply import OpOptions, apply, apply_many
+from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.graph.dtypes import (
     INT32,
@@ -22,6 +23,7 @@ from tensorflow_hs.graph.dtypes import (
 )
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require, require_rank
+from tensorflow_hs.ops import slices
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.gathers import (
     places_in,
@@ -29,6 +31,7 @@ from tensorflow_hs.ops.gathers import (
 )
 from tensorflow_hs.ops.segments import unsorted_segment_min
 from tensorflow_hs.ops.shapes import (
+    expand_dims,
     index_dtype,
     size_along,
 )
@@ -45,7 +48,10 @@ class Where(Op):
 
 def argwhere(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """A row of coordinates for each element that is true or not zero, in int64. TensorFlow: `where` of one argument."""
-    return apply(Where(), x, **options)
+    x = to_tensor(x)
+    if x.shape:
+        return apply(Where(), x, **options)
+    return slices.slice(apply(Where(), expand_dims(x, 0)), [0, 1], [-1, -1], **options)  # TensorFlow's takes no scalar
 
 
 def first_seen(keys: Array) -> tuple[Array, Array]:
@@ -58,20 +64,17 @@ def first_seen(keys: Array) -> tuple[Array, Array]:
 @dataclass(frozen=True)
 class Unique(Op):
     out_idx: DType = INT32
+    outputs = 2
 
-    @property
-    def outputs(self) -> int:
-        return 2
-
-    def infer(self, x: TensorType, *axis: TensorType) -> list[TensorType]:
+    def infer(self, x: TensorType) -> list[TensorType]:
         require(x, "bO" + REALS)
         return [TensorType(x.dtype, (None,)), TensorType(index_dtype(self.out_idx), require_rank(x, 1, "a tensor"))]
 
-    def kernel(self, x: Array, *axis: Array) -> list[Array]:
+    def kernel(self, x: Array) -> list[Array]:
         firsts, groups = first_seen(x)
         return [x[firsts], groups.astype(self.out_idx)]
 
-    def gradient(self, dys: Sequence[Tensor], ys: Sequence[Tensor], x: Tensor, *axis: Tensor) -> Gradients:
+    def gradient(self, dys: Sequence[Tensor], ys: Sequence[Tensor], x: Tensor) -> Gradients:
         """A value's gradient goes to the place that it was taken from, which is its first."""
         firsts = unsorted_segment_min(places_in(ys[1], INT32), ys[1], size_along(ys[0], 0))
         return [unsorted_segment_sum(dys[0], firsts, size_along(x, 0))]

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
-from tensorflow_hs.errors import ShapeError
+from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import (
     INEXACT,
     INTEGERS,
@@ -215,14 +215,18 @@ def segment_prod(x: TensorLike, segment_ids: TensorLike, **options: Unpack[OpOpt
 
 
 class SparseSegmentSum(Op):
-    """A gather and then a sorted sum. A fourth input, where there is one, is the number of segments."""
+    """A gather and then a sorted sum."""
 
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tidx": 1, "Tsegmentids": 2, "Tnumsegments": 3}
     kinds: ClassVar[str] = REALS
     power: ClassVar[float] = 0
     """Each sum is divided by its number of rows, to this power."""
+    counted: ClassVar[bool] = False
+    """Whether there is a fourth input, the number of segments."""
 
     def infer(self, x: TensorType, indices: TensorType, ids: TensorType, *count: TensorType) -> TensorType:
+        if len(count) != self.counted:
+            raise BuildError(f"needs {3 + self.counted} inputs, but got {3 + len(count)}.")
         require(x, self.kinds)
         require(indices, INTEGERS)
         if x.shape == ():
@@ -251,7 +255,7 @@ class SparseSegmentSum(Op):
 
 
 class SparseSegmentSumWithNumSegments(SparseSegmentSum):
-    pass
+    counted = True
 
 
 def sparse_segment_sum(

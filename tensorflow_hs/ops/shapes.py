@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
@@ -240,7 +240,8 @@ def squeeze(x: TensorLike, axis: int | Sequence[int] | None = None, **options: U
 
 def static_ints(given: object, function: str, argument: str) -> tuple[int, ...]:
     """An integer, or several, that will be an op's attribute."""
-    items = list(given) if isinstance(given, list | tuple | range) or getattr(given, "ndim", 0) else [given]  # type: ignore[call-overload]
+    plain = given.tolist() if isinstance(given, np.ndarray) and given.ndim else given
+    items: list[Any] = list(plain) if isinstance(plain, list | tuple | range) else [plain]
     if not all(isinstance(item, int | np.integer) for item in items):
         raise BuildError(f"`{function}` needs Python integers for `{argument}`, but got {given!r}.")
     return tuple(map(int, items))

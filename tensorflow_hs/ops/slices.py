@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Unpack
+from typing import Any, ClassVar, Literal, Unpack
 
 import numpy as np
 
@@ -31,6 +31,11 @@ def sizes_like(x: Tensor, indices: Tensor) -> Tensor:
     return to_tensor(x.shape, indices.dtype) if is_static(x.shape) else shape(x, indices.dtype)
 
 
+def _box(begin: Sequence[int], size: Sequence[int]) -> tuple[Any, ...]:
+    """numpy's index for a box. The result of it is always an array."""
+    return (*[builtins.slice(int(at), None if n == -1 else at + n) for at, n in zip(begin, size)], ...)
+
+
 class Slice(Op):
     moves_data = True
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Index": 1}
@@ -52,8 +57,8 @@ class Slice(Op):
         return TensorType(x.dtype, tuple(rest if count == -1 else count for count, rest in zip(counts, rests)))
 
     def kernel(self, x: Array, begin: Array, size: Array) -> Array:
-        box = [builtins.slice(int(at), None if n == -1 else at + n) for at, n in zip(begin.tolist(), size.tolist())]
-        return x[(*box, ...)]
+        part: Array = x[_box(begin.tolist(), size.tolist())]
+        return part
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, begin: Tensor, size: Tensor) -> Gradients:
         return [pad(dy, stack([begin, sizes_like(x, begin) - sizes_like(y, begin) - begin], 1)), None, None]
@@ -76,10 +81,19 @@ def margins_in(paddings: TensorType, rank: int | None) -> list[tuple[int | None,
     return list(zip(flat[::2], flat[1::2]))
 
 
+def _padded_shape(x: Array, paddings: Array) -> list[int]:
+    return [before + n + after for n, (before, after) in zip(x.shape, paddings.tolist())]
+
+
+def _set_into(frame: Array, x: Array, paddings: Array) -> Array:
+    frame[_box(paddings[:, 0].tolist(), x.shape)] = x
+    return frame
+
+
 class Pad(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tpaddings": 1}
 
-    def infer(self, x: TensorType, paddings: TensorType, *value: TensorType) -> TensorType:
+    def infer(self, x: TensorType, paddings: TensorType) -> TensorType:
         margins = margins_in(paddings, x.rank)
         if margins is None:
             return TensorType(x.dtype, None)
@@ -87,26 +101,27 @@ class Pad(Op):
         sizes = [None if n is None or a is None or b is None else a + n + b for n, (a, b) in pairs]
         return TensorType(x.dtype, tuple(sizes))
 
-    def kernel(self, x: Array, paddings: Array, *value: Array) -> Array:
-        margins = paddings.tolist()
-        sizes = [before + n + after for n, (before, after) in zip(x.shape, margins)]
-        padded = np.full(sizes, value[0], x.dtype) if value else blank(sizes, x.dtype)
-        padded[(*[builtins.slice(before, before + n) for n, (before, _) in zip(x.shape, margins)], ...)] = x
-        return padded
+    def kernel(self, x: Array, paddings: Array) -> Array:
+        return _set_into(blank(_padded_shape(x, paddings), x.dtype), x, paddings)
 
-    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, paddings: Tensor, *value: Tensor) -> Gradients:
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, paddings: Tensor) -> Gradients:
         return [slice(dy, paddings[:, 0], sizes_like(x, paddings)), None]
 
 
-class PadV2(Pad):
+class PadV2(Op):
     """Its third input is what the margins hold."""
 
-    def infer(self, x: TensorType, paddings: TensorType, *value: TensorType) -> TensorType:
-        same_dtype(x, *value)
-        require_rank(value[0], 0, "a value")
-        return super().infer(x, paddings)
+    type_attrs = Pad.type_attrs
 
-    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, paddings: Tensor, *value: Tensor) -> Gradients:
+    def infer(self, x: TensorType, paddings: TensorType, value: TensorType) -> TensorType:
+        same_dtype(x, value)
+        require_rank(value, 0, "a value")
+        return Pad().infer(x, paddings)
+
+    def kernel(self, x: Array, paddings: Array, value: Array) -> Array:
+        return _set_into(np.full(_padded_shape(x, paddings), value, x.dtype), x, paddings)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, paddings: Tensor, value: Tensor) -> Gradients:
         inside = slice(dy, paddings[:, 0], sizes_like(x, paddings))
         return [inside, None, reduce_sum(dy - pad(inside, paddings))]
 

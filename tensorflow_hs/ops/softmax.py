@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -30,9 +30,9 @@ class Softmax(Op):
             raise ShapeError(f"needs an axis of classes, but got {logits}.")
         return TensorType(logits.dtype, logits.shape)
 
-    def kernel(self, logits: Array) -> Array:
+    def kernel(self, logits: Array) -> Any:
         weights = np.exp(shifted(logits))
-        return (weights / weights.sum(-1, keepdims=True)).astype(logits.dtype, copy=False)  # type: ignore[no-any-return]
+        return (weights / weights.sum(-1, keepdims=True)).astype(logits.dtype, copy=False)
 
     def gradient(self, dy: Tensor, y: Tensor, logits: Tensor) -> Gradients:
         return [(dy - reduce_sum(dy * y, -1, keepdims=True)) * y]
@@ -48,9 +48,9 @@ def softmax(logits: TensorLike, axis: int = -1, **options: Unpack[OpOptions]) ->
 
 
 class LogSoftmax(Softmax):
-    def kernel(self, logits: Array) -> Array:
+    def kernel(self, logits: Array) -> Any:
         x = shifted(logits)
-        return (x - np.log(np.exp(x).sum(-1, keepdims=True))).astype(logits.dtype, copy=False)  # type: ignore[no-any-return]
+        return (x - np.log(np.exp(x).sum(-1, keepdims=True))).astype(logits.dtype, copy=False)
 
     def gradient(self, dy: Tensor, y: Tensor, logits: Tensor) -> Gradients:
         return [dy - reduce_sum(dy, -1, keepdims=True) * exp(y)]
@@ -68,7 +68,8 @@ def log_softmax(logits: TensorLike, axis: int = -1, **options: Unpack[OpOptions]
 def shifted(logits: Array) -> Array:
     """The logits less the largest of their row, in at least float32."""
     x = logits.astype(FLOAT32) if logits.dtype == np.float16 else logits
-    return x - x.max(-1, keepdims=True, initial=-np.inf)  # type: ignore[no-any-return]
+    result: Array = x - x.max(-1, keepdims=True, initial=-np.inf)
+    return result
 
 
 def _shifted_along(x: Tensor, axis: int) -> Tensor:

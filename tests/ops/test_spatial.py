@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorflow_hs as hs
 from tensorflow_hs.ops.spatial import correlation, pooled, window
+from tensorflow_hs.testing import check_op
 from tests.ops.case import draw, raw
 
 F = np.float32
@@ -195,3 +196,7 @@ def test_a_bad_argument_is_refused_by_name(s, message, shape):
     x = s.perform(hs.placeholder(shape))
     with pytest.raises(hs.Error, match=message):
         s.run(REFUSED[message](x), {x: IMAGE})
+
+
+def test_groups_whose_number_only_a_run_tells_have_their_derivatives():
+    check_op(hs.conv2d, draw(1, 3, 2, 4), draw(2, 2, 2, 6))

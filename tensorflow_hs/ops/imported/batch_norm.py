@@ -136,9 +136,13 @@ class FusedBatchNormGrad(_Fused):
     """Gives the gradients of the images, the scale and the offset, and two empty tensors."""
 
     outputs = 5
+    reserves: ClassVar[int] = 0
+    """How many more inputs it takes, and does not read."""
 
     def infer(self, dy: TensorType, x: TensorType, *vectors: TensorType) -> list[TensorType]:
-        scale, mean, variance = vectors[:3]
+        scale, mean, variance, *reserve = vectors
+        if len(reserve) != self.reserves:
+            raise BuildError(f"needs {5 + self.reserves} inputs, but got {2 + len(vectors)}.")
         images, vector = self.types(TensorType(same_dtype(dy, x), merge(dy.shape, x.shape)), scale, mean, variance)
         return [images, vector, vector, *[TensorType(vector.dtype, (0,))] * 2]
 
@@ -177,3 +181,4 @@ class FusedBatchNormGradV2(FusedBatchNormGrad):
 
 class FusedBatchNormGradV3(FusedBatchNormGradV2):
     formats = FusedBatchNormV3.formats
+    reserves = 1

@@ -33,16 +33,16 @@ class BiasAddV1(BiasAdd):
 
 
 class SoftplusGrad(Backward):
-    def kernel(self, dy: Array, x: Array) -> Array:
-        return dy / (1 + np.exp(-x))  # type: ignore[no-any-return]
+    def kernel(self, dy: Array, x: Array) -> Any:
+        return dy / (1 + np.exp(-x))
 
     def gradient(self, ddx: Tensor, dx: Tensor, dy: Tensor, x: Tensor) -> Gradients:
         return [apply(self, ddx, x), ddx * dx * sigmoid(-x)]
 
 
 class SoftsignGrad(Backward):
-    def kernel(self, dy: Array, x: Array) -> Array:
-        return dy / np.square(1 + abs(x))  # type: ignore[no-any-return]
+    def kernel(self, dy: Array, x: Array) -> Any:
+        return dy / np.square(1 + abs(x))
 
     def gradient(self, ddx: Tensor, dx: Tensor, dy: Tensor, x: Tensor) -> Gradients:
         return [apply(self, ddx, x), -2 * ddx * dx * sign(x) / (1 + abs(x))]

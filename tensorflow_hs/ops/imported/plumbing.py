@@ -212,7 +212,8 @@ class Bitcast(Op):
         return TensorType(wanted.dtype, x.shape[:-1])
 
     def kernel(self, x: Array) -> Array:
-        return x.flatten().view(self.type).reshape(self.infer(TensorType(x.dtype, x.shape)).shape or ())  # type: ignore[arg-type]
+        sizes: Any = self.infer(TensorType(x.dtype, x.shape)).shape
+        return x.flatten().view(self.type).reshape(sizes)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy] if x.dtype == y.dtype else super().gradient()

@@ -225,7 +225,7 @@ class SparseSegmentMean(SparseSegmentSum):
 
 
 class SparseSegmentMeanWithNumSegments(SparseSegmentMean):
-    pass
+    counted = True
 
 
 class SparseSegmentSqrtN(SparseSegmentSum):
@@ -234,7 +234,7 @@ class SparseSegmentSqrtN(SparseSegmentSum):
 
 
 class SparseSegmentSqrtNWithNumSegments(SparseSegmentSqrtN):
-    pass
+    counted = True
 
 
 class SparseSegmentSumGrad(Op):

@@ -44,38 +44,41 @@ def _with_counts(values: Array, groups: Array) -> list[Array]:
 class UniqueWithCounts(Unique):
     outputs = 3
 
-    def infer(self, x: TensorType, *axis: TensorType) -> list[TensorType]:
+    def infer(self, x: TensorType) -> list[TensorType]:
         return [*super().infer(x), TensorType(self.out_idx, (None,))]
 
-    def kernel(self, x: Array, *axis: Array) -> list[Array]:
+    def kernel(self, x: Array) -> list[Array]:
         return _with_counts(*super().kernel(x))
 
 
-class UniqueV2(Unique):
+@dataclass(frozen=True)
+class UniqueV2(Op):
     """Its second input is empty for a vector, or holds the axis whose slices are compared."""
 
+    out_idx: DType = INT32
+    outputs = 2
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Taxis": 1}
 
-    def infer(self, x: TensorType, *axis: TensorType) -> list[TensorType]:
-        if axis[0].ints == ():
-            return super().infer(x)
+    def infer(self, x: TensorType, axis: TensorType) -> list[TensorType]:
+        if axis.ints == ():
+            return Unique(self.out_idx).infer(x)
         require(x, "bO" + REALS)
-        at = int_in(axis[0])
+        at = int_in(axis)
         values = TensorType(x.dtype, with_size(x.shape, at, None))
         return [
             values,
             TensorType(index_dtype(self.out_idx), (None if x.shape is None or at is None else x.shape[at],)),
         ]
 
-    def kernel(self, x: Array, *axis: Array) -> list[Array]:
-        at = axis[0].item() if axis[0].size else 0
+    def kernel(self, x: Array, axis: Array) -> list[Array]:
+        at = axis.item() if axis.size else 0
         rows = np.moveaxis(x, at, 0)
         numbered = first_seen(rows.reshape(-1))[1].reshape(len(rows), math.prod(rows.shape[1:]))
         firsts, groups = first_seen(np.unique(numbered, return_inverse=True, axis=0)[1].reshape(-1))
         return [x.take(firsts, at), groups.astype(self.out_idx)]
 
-    def gradient(self, dys: Sequence[Tensor], ys: Sequence[Tensor], x: Tensor, *axis: Tensor) -> Gradients:
-        at = concat([axis[0], [0]])[0]
+    def gradient(self, dys: Sequence[Tensor], ys: Sequence[Tensor], x: Tensor, axis: Tensor) -> Gradients:
+        at = concat([axis, [0]])[0]
         firsts = unsorted_segment_min(places_in(ys[1], INT32), ys[1], size_along(ys[0], at))
         return GatherV2().gradient(dys[0], ys[0], x, firsts, at)[:2]
 
@@ -83,11 +86,11 @@ class UniqueV2(Unique):
 class UniqueWithCountsV2(UniqueV2):
     outputs = 3
 
-    def infer(self, x: TensorType, *axis: TensorType) -> list[TensorType]:
-        return [*super().infer(x, *axis), TensorType(self.out_idx, (None,))]
+    def infer(self, x: TensorType, axis: TensorType) -> list[TensorType]:
+        return [*super().infer(x, axis), TensorType(self.out_idx, (None,))]
 
-    def kernel(self, x: Array, *axis: Array) -> list[Array]:
-        return _with_counts(*super().kernel(x, *axis))
+    def kernel(self, x: Array, axis: Array) -> list[Array]:
+        return _with_counts(*super().kernel(x, axis))
 
 
 @dataclass(frozen=True)

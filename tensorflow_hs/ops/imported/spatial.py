@@ -118,7 +118,7 @@ class _Normalizing(Op, abstract=True):
     alpha: float = 1.0
     beta: float = 0.5
 
-    def infer(self, *inputs: TensorType) -> TensorType:
+    def merged(self, *inputs: TensorType) -> TensorType:
         require(inputs[0], FLOATS)
         if self.depth_radius < 0:
             raise BuildError(f"needs a depth_radius of 0 or more, but got {self.depth_radius}.")
@@ -138,6 +138,9 @@ class _Normalizing(Op, abstract=True):
 class LRN(_Normalizing):
     """Divides each element by a power of the energy in the channels round it."""
 
+    def infer(self, x: TensorType) -> TensorType:
+        return self.merged(x)
+
     def kernel(self, x: Array) -> Array:
         return x * (self.bias + self.alpha * self.nearby(np.square(widened(x)))) ** -self.beta
 
@@ -152,6 +155,9 @@ class LRN(_Normalizing):
 
 
 class LRNGrad(_Normalizing):
+    def infer(self, dy: TensorType, x: TensorType, y: TensorType) -> TensorType:
+        return self.merged(dy, x, y)
+
     def kernel(self, dy: Array, x: Array, y: Array) -> Array:
         energy = self.bias + self.alpha * self.nearby(np.square(widened(x)))
         return dy * energy**-self.beta - 2 * self.alpha * self.beta * x * self.nearby(dy * y / energy)

@@ -9,12 +9,11 @@ import numpy as np
 from tensorflow_hs.build.apply import apply
 from tensorflow_hs.build.tensor import Tensor
 from tensorflow_hs.errors import DTypeError
-from tensorflow_hs.graph.dtypes import INT32, INT64, REALS, Array, DType
+from tensorflow_hs.graph.dtypes import INT32, REALS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.shapes import shape_of
-from tensorflow_hs.ops.spatial import pooled
 from tensorflow_hs.ops.spatial.pooling import AvgPool, AvgPoolGrad, MaxPool, MaxPoolGrad, MaxPoolGradGrad, Pool
 from tensorflow_hs.ops.spatial.window import add_patches, blank, cropped, patches, tiles, view
 
@@ -112,30 +111,3 @@ class MaxPoolGradGradV2(_WindowInTensors):
 
     def gradient(self, dy: Tensor, picked: Tensor, x: Tensor, y: Tensor, ddx: Tensor, *window: Tensor) -> Gradients:
         return [None, None, apply(MaxPoolGradV2(**vars(self)), x, y, dy, *window), None, None]
-
-
-@dataclass(frozen=True, kw_only=True)
-class MaxPoolWithArgmax(Pool):
-    """Also gives the index of each maximum in its flattened image, or in the flattened batch."""
-
-    Targmax: DType = INT64
-    include_batch_in_index: bool = False
-
-    @property
-    def outputs(self) -> int:
-        return 2
-
-    def infer(self, x: TensorType) -> tuple[TensorType, TensorType]:
-        require(x, REALS)
-        if self.Targmax not in (INT32, INT64):
-            raise DTypeError(f"gives int32 or int64 indices, not {self.Targmax}.")
-        return TensorType(x.dtype, self.output_shape(x)), TensorType(self.Targmax, self.output_shape(x))
-
-    def kernel(self, x: Array) -> tuple[Array, Array]:
-        if not x.size:
-            return self.nothing(x), self.nothing(x).astype(self.Targmax)
-        winners = pooled.winners(x, self.window_on(x.shape))
-        return x.take(winners), (winners if self.include_batch_in_index else winners % x[0].size).astype(self.Targmax)
-
-    def gradient(self, dy: list[Tensor], y: list[Tensor], x: Tensor) -> Gradients:
-        return [apply(MaxPoolGrad(ksize=self.ksize, strides=self.strides, padding=self.padding), x, y[0], dy[0])]

@@ -1,6 +1,7 @@
 """The ways to resize and to crop that only imported graphs have."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -90,8 +91,8 @@ class ResizeArea(ResizeBilinear):
         covered = np.minimum(pixels + 1, edges[1:]) - np.maximum(pixels, edges[:-1])
         return Blend(pixels.astype(np.intp).clip(0, old - 1), covered.clip(0) / width)
 
-    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, size: Tensor) -> Gradients:
-        return Op.gradient(self)  # type: ignore[no-any-return]
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, size: Tensor) -> Any:
+        return Op.gradient(self)
 
 
 @dataclass(frozen=True)

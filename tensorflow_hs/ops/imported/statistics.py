@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -30,26 +30,9 @@ from tensorflow_hs.ops.broadcasting import Reduction, reduce_sum, total
 from tensorflow_hs.ops.casting import cast, real, widened
 from tensorflow_hs.ops.comparisons import equal, is_finite, where
 from tensorflow_hs.ops.exponentials import exp, log
-from tensorflow_hs.ops.ranking import TopKV2, taken_back
 from tensorflow_hs.ops.scans import Scan
 from tensorflow_hs.ops.shapes import count_in, expand_dims
 from tensorflow_hs.ops.sources import stop_gradient
-
-
-@dataclass(frozen=True)
-class TopK(Op):
-    k: int
-    sorted: bool = True
-    outputs = 2
-
-    def infer(self, x: TensorType) -> list[TensorType]:
-        return TopKV2().infer(x, TensorType(INT64, (), np.array(self.k, INT64)))
-
-    def kernel(self, x: Array) -> list[Array]:
-        return TopKV2().kernel(x, np.array(self.k))
-
-    def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], x: Tensor) -> Gradients:
-        return [taken_back(dy[0], x, y[1])]
 
 
 @dataclass(frozen=True)

@@ -53,8 +53,8 @@ class VariableShape(shapes.Shape):
     def infer(self, handle: TensorType) -> TensorType:
         return super().infer(content_of(handle, BOOL))
 
-    def kernel(self, cell: Cell) -> Array:  # type: ignore[override]
-        return super().kernel(cell.read())
+    def kernel(self, x: Any) -> Array:
+        return super().kernel(x.read())
 
 
 def _type_of(array: Array) -> TensorType:

@@ -269,7 +269,8 @@ def conv2d(
 
     "VALID" keeps the window inside the image. "SAME" pads with zeros, the odd one at the end, so that each size of the
     result is the image's divided by the stride and rounded up. `dilations` sets the taps of the filter apart. Filters
-    that are `1 / n` as deep as the image split its channels, and their own outputs, into `n` groups.
+    that are `1 / n` as deep as the image split its channels, and their own outputs, into `n` groups; on a CPU,
+    TensorFlow can run the gradient of that only if both depths are known when the graph is built.
 
     >>> import tensorflow_hs as hs
     >>> image = np.arange(9, dtype=np.float32).reshape(1, 3, 3, 1)

@@ -32,7 +32,8 @@ def correlate(x: Array, filters: Array, window: Window) -> Array:
     groups = x.shape[-1] // filters.shape[-2]
     if _is_channelwise(groups, x, filters):
         each = _TAPS[: len(window)]
-        return np.einsum(f"...{each}c,{each}c->...c", patches(x, window), filters[..., 0, :])  # type: ignore[no-any-return]
+        result: Array = np.einsum(f"...{each}c,{each}c->...c", patches(x, window), filters[..., 0, :])
+        return result
     y = np.empty((len(x), *places(window), filters.shape[-1]), x.dtype)
     seen, weights = patches(x, window), _by_group(filters, groups)
     for tile in tiles(y.shape[:-1], groups * weights.shape[1] * x.itemsize, LEAST_ROWS):
@@ -46,7 +47,8 @@ def filter_adjoint(x: Array, dy: Array, window: Window, groups: int) -> Array:
         at, each = _PLACES[: len(window)], _TAPS[: len(window)]
         # Summing the last axis of places apart keeps the running sums short, and so accurate.
         sums = np.einsum(f"b{at}{each}c,b{at}c->{each}{at[-1]}c", patches(x, window), dy)
-        return sums.sum(axis=-2, keepdims=True)  # type: ignore[no-any-return]
+        result: Array = sums.sum(axis=-2, keepdims=True)
+        return result
     total = np.zeros((*taps(window), x.shape[-1] // groups, dy.shape[-1]), x.dtype)
     seen, weights = patches(x, window), _by_group(total, groups)
     for tile in tiles(dy.shape[:-1], groups * weights.shape[1] * x.itemsize, LEAST_ROWS):

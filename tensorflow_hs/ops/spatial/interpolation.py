@@ -17,7 +17,8 @@ class Blend:
     def apply(self, x: Array, axis: int) -> Array:
         """Resizes one axis of `x`."""
         terms = x.take(self.pixels, axis) * self.weights.reshape(*self.pixels.shape, *[1] * (x.ndim - axis - 1))
-        return terms.sum(axis + 1)  # type: ignore[no-any-return]
+        result: Array = terms.sum(axis + 1)
+        return result
 
     def adjoint(self, dy: Array, axis: int, size: int) -> Array:
         """The gradient of `sum(dy * self.apply(x, axis))` for an `x` of this size on the axis."""
@@ -26,7 +27,7 @@ class Blend:
         weights = self.weights.take(order).reshape(-1, *[1] * (dy.ndim - axis - 1))
         dx = np.zeros((*dy.shape[:axis], size, *dy.shape[axis + 1 :]), dy.dtype)
         terms = dy.take(order // self.pixels.shape[1], axis) * weights
-        dx[(*[slice(None)] * axis, used)] = np.add.reduceat(terms, starts, axis)
+        dx.swapaxes(0, axis)[used] = np.add.reduceat(terms, starts, axis).swapaxes(0, axis)
         return dx
 
 

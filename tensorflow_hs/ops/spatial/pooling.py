@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar, Unpack
+from typing import Any, ClassVar, TypeVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
+from tensorflow_hs.build.apply import OpOptions, apply, apply_many
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
-from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.dtypes import FLOATS, REALS, Array
-from tensorflow_hs.graph.shapes import merge
+from tensorflow_hs.errors import DTypeError, ShapeError
+from tensorflow_hs.graph.dtypes import FLOATS, INT32, INT64, REALS, Array, DType
+from tensorflow_hs.graph.shapes import compatible, merge
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.gathers import gather
 from tensorflow_hs.ops.shapes import reshape, shape_of
 from tensorflow_hs.ops.slices import pad
 from tensorflow_hs.ops.spatial import pooled
@@ -93,12 +94,17 @@ class MaxPoolGrad(Pool):
         return self.formatted(pooled.maximum_adjoint(image, widened(self.image(dy)), self.window_on(image.shape)), x)
 
     def gradient(self, ddx: Tensor, dx: Tensor, x: Tensor, y: Tensor, dy: Tensor) -> Gradients:
-        if self.padding != "EXPLICIT":
-            return [None, None, apply(self.to(MaxPoolGradGrad), x, y, ddx)]
-        # TensorFlow's MaxPoolGradGrad takes no explicit padding.
-        op = MaxPoolGradGrad(ksize=self.ksize, strides=self.strides, padding="VALID", data_format=self.data_format)
-        paddings = np.reshape(self.explicit_paddings or (), (-1, 2)).tolist()
-        return [None, None, apply(op, pad(x, paddings, constant_values=-np.inf), y, pad(ddx, paddings))]
+        padding = self.padding
+        if padding == "EXPLICIT":  # which neither of TensorFlow's ops below takes
+            paddings = np.reshape(self.explicit_paddings or (), (-1, 2)).tolist()
+            x, ddx, padding = pad(x, paddings, constant_values=-np.inf), pad(ddx, paddings), "VALID"
+        window: dict[str, Any] = {"ksize": self.ksize, "strides": self.strides, "padding": padding}
+        if self.channels_first or not compatible(x.shape, y.shape):
+            return [None, None, apply(MaxPoolGradGrad(**window, data_format=self.data_format), x, y, ddx)]
+        # Where the pool is as large as the image, TensorFlow's MaxPoolGradGrad can give zeros on a CPU.
+        spare = pad(x, [[0, 1], [0, 0], [0, 0], [0, 0]])  # and its MaxPoolWithArgmax takes no empty batch
+        _, winners = apply_many(MaxPoolWithArgmax(**window, include_batch_in_index=True), spare)
+        return [None, None, gather(reshape(ddx, [-1]), winners[:-1])]
 
 
 class MaxPoolGradGrad(Pool):
@@ -117,6 +123,33 @@ class MaxPoolGradGrad(Pool):
 
     def gradient(self, dy: Tensor, picked: Tensor, x: Tensor, y: Tensor, ddx: Tensor) -> Gradients:
         return [None, None, apply(self.to(MaxPoolGrad), x, y, dy)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaxPoolWithArgmax(Pool):
+    """Also gives the index of each maximum in its flattened image, or in the flattened batch."""
+
+    Targmax: DType = INT64
+    include_batch_in_index: bool = False
+
+    @property
+    def outputs(self) -> int:
+        return 2
+
+    def infer(self, x: TensorType) -> tuple[TensorType, TensorType]:
+        require(x, REALS)
+        if self.Targmax not in (INT32, INT64):
+            raise DTypeError(f"gives int32 or int64 indices, not {self.Targmax}.")
+        return TensorType(x.dtype, self.output_shape(x)), TensorType(self.Targmax, self.output_shape(x))
+
+    def kernel(self, x: Array) -> tuple[Array, Array]:
+        if not x.size:
+            return self.nothing(x), self.nothing(x).astype(self.Targmax)
+        winners = pooled.winners(x, self.window_on(x.shape))
+        return x.take(winners), (winners if self.include_batch_in_index else winners % x[0].size).astype(self.Targmax)
+
+    def gradient(self, dy: list[Tensor], y: list[Tensor], x: Tensor) -> Gradients:
+        return [apply(MaxPoolGrad(ksize=self.ksize, strides=self.strides, padding=self.padding), x, y[0], dy[0])]
 
 
 class AvgPool(Pool):

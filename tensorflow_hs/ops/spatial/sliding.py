@@ -79,8 +79,10 @@ class Sliding(Op, abstract=True):
         """The spatial shape of the output, as far as it is known."""
         axes = zip(sizes, taps, self.inner("strides", self.strides), self.spacing, self.borders())
         return tuple(
-            None if size is None or (tap is None and border != "SAME") else slide(size, tap or 1, *steps, border).places
-            for size, tap, *steps, border in axes
+            None
+            if size is None or (tap is None and border != "SAME")
+            else slide(size, tap or 1, step, gap, border).places
+            for size, tap, step, gap, border in axes
         )
 
     def image_shape(self, x: TensorType) -> Sizes:

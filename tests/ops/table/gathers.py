@@ -57,6 +57,7 @@ CASES = [
     same("scatter_nd_none", lambda m, ids, x: m.scatter_nd(ids, x, [2, 3]), [NONE.reshape(0, 1), EMPTY]),
     same("scatter_update", lambda m, *xs: m.tensor_scatter_nd_update(*xs), [ROWS, ints([[3], [0], [3]]), draw(3, 2)]),
     same("scatter_update_string", lambda m, *xs: m.tensor_scatter_nd_update(*xs), [WORDS, ints([[1]]), WORDS[:1]]),
+    Case("scatter_at_one_index", lambda x, y: hs.tensor_scatter_nd_update(x, [1, 2], y), [GRID, SCALAR]),
     same("scatter_add", lambda m, *xs: m.tensor_scatter_nd_add(*xs), [GRID, ints([[1, 2], [1, 2]]), draw(2)]),
     sparse_to_dense("matrix", [ints([[0, 1], [2, 0]]), ints([3, 2]), draw(2), SCALAR]),
     sparse_to_dense("one_value", [ints([1, 3], np.int64), ints([5], np.int64), SCALAR]),
@@ -121,10 +122,19 @@ CASES = [
         }.items()
     ],
     same("space_to_batch_nd", lambda m, x: m.space_to_batch_nd(x, [2, 3], [[0, 0], [1, 1]]), [draw(2, 2, 4, 1)]),
-    same("space_to_batch_nd_fed", lambda m, *xs: m.space_to_batch_nd(*xs), [CUBE, ints([2]), ints([[0, 1]])]),
+    same(
+        "space_to_batch_nd_fed",
+        lambda m, x, block, paddings: m.space_to_batch_nd(x, m.reshape(block, [1]), paddings),
+        [CUBE, ints([2]), ints([[0, 1]])],
+    ),
     same("space_to_batch_nd_empty", lambda m, x: m.space_to_batch_nd(x, [3], [[0, 0]]), [EMPTY]),
     *[
-        Case(f"batch_to_space_nd_{name}", hs.batch_to_space_nd, arrays, lambda tf, *xs: tf.batch_to_space(*xs))
+        Case(
+            f"batch_to_space_nd_{name}",
+            lambda x, block, crops, count=arrays[1].size: hs.batch_to_space_nd(x, hs.reshape(block, [count]), crops),
+            arrays,
+            lambda tf, *xs: tf.batch_to_space(*xs),
+        )
         for name, arrays in {
             "images": [draw(6, 2, 1, 2), ints([3, 2]), ints([[1, 2], [0, 0]])],
             "int": [WHOLE, ints([5], np.int64), ints([[0, 3]])],
@@ -144,8 +154,9 @@ CASES = [
     matrices("band_part", "empty", [EMPTY, ints(0), ints(-1)]),
     *[
         Case(f"argwhere_{name}", hs.argwhere, [x], lambda tf, x: tf.where(x), order=0)
-        for name, x in {"bool": CUBE > 0, "float": WITH_ZEROS, "empty": EMPTY, "scalar": np.array(True)}.items()
+        for name, x in {"bool": CUBE > 0, "float": WITH_ZEROS, "empty": EMPTY}.items()
     ],
+    Case("argwhere_scalar", hs.argwhere, [np.array(True)], lambda tf, x: np.argwhere(x)),
     same("unique", lambda m, x: list(m.unique(x)), [ints([7, 2, 7, -1, 2])]),
     same("unique_float", lambda m, x: list(m.unique(x, np.int64)), [draw(4)]),
     same("unique_nan", lambda m, x: list(m.unique(x)), [np.float32([np.nan, 0, np.nan, -0.0])], order=0),

@@ -71,7 +71,7 @@ def pools(name, x, ksize, strides, padding, **options):
             f"{pool} {name}",
             lambda x, pool=pool: getattr(hs, pool)(x, ksize, strides, padding),
             [x],
-            lambda tf, x, pool=pool: getattr(tf.nn, pool)(x, ksize, strides, padding),
+            lambda tf, x, pool=pool: getattr(tf.nn, pool)(tf.constant(x), ksize, strides, padding),
             **options,
         )
         for pool in ("max_pool", "avg_pool")
@@ -110,7 +110,12 @@ CASES = [
     conv2d("skipping pixels", draw(1, 6, 5, 1), draw(1, 2, 1, 2), (3, 2)),
     conv2d("dilated", draw(1, 5, 6, 2), draw(2, 2, 2, 1), dilations=(2, 3)),
     conv2d("dilated and strided", draw(2, 5, 4, 1), draw(3, 2, 1, 2), (2, 3), "SAME", (2, 2)),
-    conv2d("in groups", draw(1, 3, 3, 4), draw(2, 2, 2, 6), padding="SAME"),
+    conv2d("in groups", draw(1, 3, 3, 4), draw(2, 2, 2, 6), padding="SAME", order=0),
+    Case(
+        "conv2d in a known number of groups",
+        lambda x, w: hs.conv2d(hs.reshape(x, [-1, 3, 3, 4]), hs.reshape(w, [2, 2, 2, 6]), padding="SAME"),
+        [draw(1, 3, 3, 4), draw(2, 2, 2, 6)],
+    ),
     conv2d("larger than the image", draw(1, 2, 1, 1, dtype=F64), draw(5, 4, 1, 1, dtype=F64), padding="SAME"),
     conv2d("of no images", draw(0, 3, 3, 2), draw(2, 2, 2, 3)),
     conv2d("of half floats", draw(1, 3, 3, 2, dtype=F16), draw(2, 2, 2, 2, dtype=F16), order=0),
@@ -164,6 +169,7 @@ CASES = [
     *pools("side by side", distinct(2, 5, 4, 2), 2, 2, "VALID"),
     *pools("overlapping", distinct(1, 5, 4, 2), [3, 2], [2, 1], "SAME"),
     *pools("larger than the image", distinct(1, 2, 3, 1, dtype=F64), [1, 9, 8, 1], 1, "SAME"),
+    *pools("of every pixel", distinct(2, 3, 2, 2), 2, 1, "SAME"),
     *pools("of no images", distinct(0, 4, 4, 2), 2, 2, "VALID"),
     *pools("of half floats", distinct(1, 3, 3, 2, dtype=F16), 2, 1, "SAME", order=0),
     *pools("of volumes", distinct(2, 3, 3, 4, 1), [2, 2, 3], [1, 2, 2], "SAME"),

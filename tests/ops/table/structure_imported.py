@@ -16,6 +16,12 @@ def row(op_type, name, arrays, outputs=None, order=2, **attrs):
     return Case(f"{op_type}_{name}", raw(op_type, outputs, **attrs), arrays, order=order)
 
 
+def set_band(op_type, name, arrays, k, **attrs):
+    """TensorFlow's shape rule refuses a band unless it knows every size of the matrices."""
+    op, sizes = raw(op_type, **attrs), arrays[0].shape
+    return Case(f"{op_type}_{name}", lambda x, band: op(hs.reshape(x, sizes), band, k), arrays)
+
+
 @hs.Build.do
 def asserted(condition, x):
     check = yield from hs.build_op(hs.op_def("Assert"), condition, x, "why", result=hs.ControlNode)
@@ -24,6 +30,7 @@ def asserted(condition, x):
 
 CASES = [
     *[row(op_type, "float", [GRID]) for op_type in ["Snapshot", "DeepCopy", "GuaranteeConst"]],
+    row("IdentityN", "mixed", [GRID, WORDS, SCALAR], 3, T=(GRID.dtype, WORDS.dtype, SCALAR.dtype)),
     row("PreventGradient", "float", [GRID], order=0),
     row("Print", "float", [GRID, WORDS], first_n=0),
     row("EnsureShape", "partial", [GRID], shape=Dims((None, 3))),
@@ -68,9 +75,9 @@ CASES = [
     row("MatrixDiagPartV3", "one", [CUBE, ints(-1), SCALAR]),
     row("MatrixDiagPartV3", "empty", [EMPTY, ints(0), SCALAR]),
     *[row("MatrixDiagPartV3", align, [CUBE, ints([-2, 3]), SCALAR], align=align) for align in ALIGNMENTS],
-    row("MatrixSetDiagV2", "band", [CUBE, draw(2, 3, 3), ints([-1, 1])]),
+    set_band("MatrixSetDiagV2", "band", [CUBE, draw(2, 3, 3)], [-1, 1]),
     row("MatrixSetDiagV3", "one", [ROWS, draw(1), ints([1])]),
-    *[row("MatrixSetDiagV3", align, [CUBE[0], draw(4, 3), ints([-1, 2])], align=align) for align in ALIGNMENTS],
+    *[set_band("MatrixSetDiagV3", align, [CUBE[0], draw(4, 3)], [-1, 2], align=align) for align in ALIGNMENTS],
     row("MatrixDiagV2", "square", [GRID, ints([0, 1]), FREE, FREE, SCALAR]),
     row("MatrixDiagV3", "batch", [GRID, ints(-1), FREE, FREE, SCALAR]),
     row("MatrixDiagV3", "tall", [draw(2), ints(-1), ints(5), FREE, SCALAR]),
