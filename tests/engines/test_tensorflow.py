@@ -23,6 +23,27 @@ def test_it_runs_an_op_that_has_no_definition_here(s):
     assert s.run(lower) == b"abc"
 
 
+@pytest.mark.parametrize(
+    ("tensor", "expected"),
+    [
+        (hs.matmul(np.uint8([[200, 100]]), np.uint8([[1], [1]])), np.uint8([[44]])),
+        (hs.gather_nd(np.float32([5, 7]), np.uint8([[1]])), np.float32([7])),
+        (hs.dynamic_stitch([np.int64([1, 0])], [np.int64([5, 7])]), np.int64([7, 5])),
+        (hs.range(np.float16(0.5), np.float16(2), np.float16(1)), np.float16([0.5, 1.5])),
+        (hs.argwhere(np.float16([0, 2])), np.int64([[1]])),
+        (hs.linspace(np.float16(0), np.float16(1), 3), np.float16([0, 0.5, 1])),
+    ],
+    ids=["data", "indices", "int32 indices", "failing Range", "failing Where", "no kernel"],
+)
+def test_an_op_runs_in_a_dtype_that_tensorflow_has_no_kernel_for(s, tensor, expected):
+    np.testing.assert_array_equal(s.run(tensor), expected, strict=True)
+
+
+def test_too_many_inputs_are_refused(s):
+    with pytest.raises(hs.RunError, match="TensorFlow refuses StringLower"):
+        s.run(hs.pure_op(hs.op_def("StringLower"), hs.constant(b"A"), hs.constant(b"B")))
+
+
 def test_names_that_tensorflow_would_confuse_stay_apart(s):
     upper, lower = s.perform(
         hs.Build.traverse(lambda x: hs.ref.initialized_variable(x[1], name=x[0]), [("W", 1), ("w", 2)])

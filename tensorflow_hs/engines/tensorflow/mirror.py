@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from tensorflow_hs.errors import FormatError, RunError, extra
+from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.order import ancestors
 from tensorflow_hs.graph.records import GraphDef, NodeDef, Output
 from tensorflow_hs.graph.shapes import is_static
@@ -20,7 +21,10 @@ from tensorflow_hs.ops.streams import Random, kind_of
 with extra("tensorflow"):
     import tensorflow as tf
 
+    from tensorflow_hs.engines.tensorflow.widening import create_widened
     from tensorflow_hs.formats.graph_def import graph_to_bytes
+
+_REFUSALS = (ValueError, TypeError, RuntimeError, AssertionError, tf.errors.OpError)
 
 
 class Mirror:
@@ -57,13 +61,7 @@ class Mirror:
                 self._check_device(node)
                 try:
                     made = self._create(node, proto, graph, found)
-                except (
-                    ValueError,
-                    TypeError,
-                    RuntimeError,
-                    tf.errors.NotFoundError,
-                    tf.errors.InvalidArgumentError,
-                ) as error:
+                except _REFUSALS as error:
                     raise RunError(f"TensorFlow refuses {node.op} {node.name!r}: {error}", node.origin) from error
                 found[node.name] = self._theirs[id(node)] = made
                 self.ours[made.name] = node
@@ -84,7 +82,12 @@ class Mirror:
             with self.graph.control_dependencies([found[name] for name in node.control_inputs]):
                 # A colocation constraint names a node, which may have another name here, or not be here at all.
                 attrs = {key: value for key, value in proto.attr.items() if key != "_class"}
-                return self.graph.create_op(node.op, inputs, name=node.name.strip("_/"), attrs=attrs)
+                name = node.name.strip("_/")
+                if not node.definition.built_in or node.definition.effect is not Effect.NONE:
+                    return self.graph.create_op(node.op, inputs, name=name, attrs=attrs)
+                made = create_widened(self.graph, node.op, inputs, name, attrs)
+                self.ours[made[0].name] = node
+                return made[-1]
 
     def _seeded(self, node: NodeDef) -> NodeDef:
         """Gives a random node a seed of its own, from the session's and from nothing that an unrelated op changes."""
