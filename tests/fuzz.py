@@ -17,13 +17,13 @@ from collections import Counter
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from tensorflow_hs import testing
-from tensorflow_hs.graph.op import BUILT_IN, Effect
 from tensorflow_hs.testing.derivatives import NotSmoothError
 from tensorflow_hs.testing.engines import installed_engines
 from tensorflow_hs.testing.guesses import DTYPES
+from tensorflow_hs.testing.results import verdicts
 from tensorflow_hs.testing.script import Script, array_source
 from tensorflow_hs.testing.smoothness import has_gradient
-from tensorflow_hs.testing.uses import drawable, find_use
+from tensorflow_hs.testing.uses import drawable, find_use, pure_ops
 
 BATCH = 100
 SHARES = {"auto": 1.0, "hot-numpy": 0.5, "hot": 0.1, "tensorflow": 0.2}
@@ -43,13 +43,15 @@ class Campaign:
             message = f"{type(error).__name__}: {error}".partition("\n")[0]
             kind = re.sub(r"'[\w/]+_\d+'|\[[^]]*]|\(.*|-?\d[\d.e+-]*", "", message)
             self.counts["faults"] += 1
+            if kind not in self.faults:
+                print(message, file=sys.stderr)
             if kind not in self.faults or len(source) < len(self.faults[kind][1]):
                 self.faults[kind] = message, source
 
-    def batch(self, number, shares, every_op):
+    def batch(self, number, shares):
         """Every other batch has only a few ops, so that rare ones meet each other."""
         chance = random.Random(number)
-        ops = chance.sample(every_op, 12) + ["Add", "Mul"] * 2 if number % 2 else None
+        ops = chance.sample(drawable(None), 12) + ["Add", "Mul"] * 2 if number % 2 else None
 
         @seed(number)
         @settings(
@@ -66,7 +68,8 @@ class Campaign:
                 engines = [name for name, share in shares.items() if chance.random() < share]
                 self.counts.update(["programs", *engines])
                 with self.noting_faults(program.source):
-                    testing.check_engines_agree(program, ["reference", *engines])
+                    found = verdicts(program, ["reference", *engines])
+                    self.counts.update(f"{name} {verdict}" for name, verdict in found.items() if verdict != "the same")
 
         check()
 
@@ -105,25 +108,21 @@ def main():
     parser.add_argument("--uses", type=int, default=30, help="how many uses of each op to look for")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stops early after this long")
-    parser.add_argument("--imported", action="store_true", help="also draws the ops that only imported graphs need")
     for engine, share in SHARES.items():
         parser.add_argument(f"--{engine}", type=float, default=share, help=f"its share of the programs ({share})")
     options = vars(parser.parse_args())
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     shares = {name: options[name.replace("-", "_")] for name in SHARES if name in installed_engines()}
-    every_op = drawable(None)
-    if options["imported"]:
-        importlib.import_module("tensorflow_hs.ops.imported")
-        every_op += [op for op in BUILT_IN.values() if ".imported." in op.__module__ and op.effect is Effect.NONE]
+    importlib.import_module("tensorflow_hs.ops.imported")
 
     campaign, end = Campaign(), time.monotonic() + 60 * options["minutes"]
     chance, number = random.Random(options["seed"]), options["seed"] * 10**6
     with contextlib.suppress(KeyboardInterrupt):
-        for kind in every_op * options["uses"]:
+        for kind in pure_ops() * options["uses"]:
             if time.monotonic() < end:
                 campaign.check_use(kind, chance)
         while campaign.counts["programs"] < options["programs"] and time.monotonic() < end:
-            campaign.batch(number := number + 1, shares, every_op)
+            campaign.batch(number := number + 1, shares)
             print(dict(campaign.counts), end="\r", file=sys.stderr)
     campaign.report()
     return bool(campaign.faults)

@@ -16,7 +16,9 @@ def _testing() -> Any:
 
 def _builds(kind: Any) -> Any:
     """`Build[int]` gives integers."""
-    results = [st.from_type(each) for each in get_args(kind) if isinstance(each, type) and each is not Any]
+    results: list[st.SearchStrategy[object]] = [
+        st.from_type(each) for each in get_args(kind) if isinstance(each, type) and each is not Any
+    ]
     return _testing().builds(*results)
 
 

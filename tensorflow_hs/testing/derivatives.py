@@ -111,8 +111,10 @@ class _Slopes:
     def _terms(self, move: Array) -> Array:
         trial, at = self.trial, self.trial.feeds[self.x]
         weights = [trial.feeds[weight].astype(complex) for weight in self.derivative.weights]
+        with np.errstate(all="ignore"):
+            moved = np.asarray(at + move, at.dtype)
         try:
-            ys = trial.run(self.derivative.ys, {self.x: np.asarray(at + move, at.dtype)}, "auto")
+            ys = trial.run(self.derivative.ys, {self.x: moved}, "auto")
         except RunError as error:
             raise NotSmoothError(f"The function fails when {trial.labels[self.x]} moves a little: {error}") from error
         if [y.shape for y in ys] != [weight.shape for weight in weights]:

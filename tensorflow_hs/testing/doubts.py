@@ -2,26 +2,29 @@
 
 It runs the program again with a little noise after each op. A result that moves under that noise, as `floor` of a
 rounded 1.0 does, is ill-conditioned, and may differ by as much between engines.
+
+TensorFlow leaves more open: its random numbers, who wins a race, and what an op makes of NaN or infinity. For a
+comparison with it, each fetch that depends on one of those is spoiled outright, so that any value is within reach.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from tensorflow_hs.engines.evaluate import evaluate
 from tensorflow_hs.engines.plan import Executable, Plan
 from tensorflow_hs.engines.reference import Folded, ReferenceEngine
-from tensorflow_hs.graph.dtypes import INEXACT, Array
-from tensorflow_hs.graph.op import Effect
+from tensorflow_hs.graph.dtypes import INEXACT, STRING, Array
+from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.order import ancestors
 from tensorflow_hs.graph.records import NodeDef, spell
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.ops.assignment import Declaration
-from tensorflow_hs.ops.resources import Resources
+from tensorflow_hs.ops.resources import Cell, Handle, Resources
 from tensorflow_hs.ops.streams import Random
 from tensorflow_hs.session.opening import OpenSession
 from tensorflow_hs.session.requests import Requests
@@ -32,27 +35,21 @@ from tensorflow_hs.testing.trial import direction
 class Shaken(ReferenceEngine):
     """Two turns in a row get opposite noise, so a tie falls both ways."""
 
-    def __init__(self, resources: Resources, turn: int) -> None:
+    def __init__(self, resources: Resources, turn: int, spoils: bool) -> None:
         super().__init__(resources, None)
         self.generator, self.sign = np.random.default_rng(turn // 2), (-1) ** turn
-        self.is_portable = True
-        """Whether TensorFlow must give the same numbers: so far there was no race, random op, NaN or infinity."""
+        self.spoils = spoils
+        self.open_variables: set[Handle] = set()
+        """Those whose value TensorFlow leaves open, from one run to the next."""
 
     def prepare(self, plan: Plan, graph: NodeTable) -> Executable:
-        self.is_portable &= not has_race(plan)
         return _ShakenFold(plan, self)
 
-    def shake(self, node: NodeDef, inputs: Sequence[Any], y: Any) -> Any:
-        op = node.definition
-        self.is_portable &= not isinstance(op, Random)
-        if not isinstance(y, np.ndarray) or y.dtype.kind not in INEXACT:
-            return y
-        self.is_portable &= bool(np.isfinite(y).all())
-        if op.effect is not Effect.NONE or op.moves_data or not inputs:
+    def shake(self, op: Op, inputs: Sequence[Any], y: Any) -> Any:
+        if not _is_inexact(y) or op.effect is not Effect.NONE or op.moves_data or not inputs:
             return y
         # A sum that cancels keeps the rounding of its terms.
-        floats = [abs(x) for x in inputs if isinstance(x, np.ndarray) and x.dtype.kind in INEXACT]
-        terms = max([float(x.max(where=np.isfinite(x), initial=0)) for x in floats], default=0)
+        terms = max([float(abs(x).max(where=np.isfinite(x), initial=0)) for x in inputs if _is_inexact(x)], default=0)
         size = 2 * np.finfo(y.dtype).eps * (abs(y) + terms)
         noise = self.sign * direction(self.generator, y.shape, y.dtype)
         return np.asarray(np.where(np.isfinite(y), y + size * noise, y), y.dtype)
@@ -64,24 +61,49 @@ class _ShakenFold(Folded):
         self.engine = engine
 
     def __call__(self, feeds: Sequence[Array]) -> list[Array]:
-        values = dict(zip(self.plan.feeds, feeds))
+        values: dict[str, Any] = dict(zip(self.plan.feeds, feeds))
+        left_open: set[str] = set()
+        raced, variables = raced_variables(self.plan), self.engine.open_variables
         with self.resources.lock, np.errstate(all="ignore"):
             for node in self.plan.nodes:
-                inputs = [values[name] for name in node.operands]
+                op, inputs = node.definition, [values[name] for name in node.operands]
+                arrays = [x.array if isinstance(x, Cell) else x for x in inputs]
+                is_open = (
+                    isinstance(op, Random)
+                    or not left_open.isdisjoint(node.operands)
+                    or any(isinstance(x, Handle) and x in variables for x in inputs)
+                    or not all(np.isfinite(x).all() for x in arrays if _is_inexact(x))
+                )
+                if is_open and op.effect is Effect.WRITE:
+                    variables.add(inputs[0])
                 for index, y in enumerate(evaluate(node, inputs, self.resources)):
-                    values.setdefault(spell(node.name, index), self.engine.shake(node, inputs, y))
-            return [values[name].copy() for name in self.plan.fetches]
+                    values.setdefault(spell(node.name, index), self.engine.shake(op, arrays, y))
+                    if node.name in raced:
+                        variables.add(y)
+                    if is_open:
+                        left_open.add(spell(node.name, index))
+            spoiled = left_open if self.engine.spoils else ()
+            return [_spoiled(values[name]) if name in spoiled else values[name].copy() for name in self.plan.fetches]
 
 
-def shaken_session(turn: int) -> tuple[OpenSession, Shaken]:
+def _is_inexact(x: object) -> TypeGuard[Array]:
+    return isinstance(x, np.ndarray) and x.dtype.kind in INEXACT
+
+
+def _spoiled(x: Array) -> Array:
+    """An array that differs in every element."""
+    return np.full_like(x, np.nan) if x.dtype.kind in INEXACT else np.asarray(x + b"?" if x.dtype == STRING else ~x)
+
+
+def shaken_session(turn: int, *, spoils: bool) -> OpenSession:
     runtime = Runtime("reference", seed=0)
-    runtime.engine = engine = Shaken(runtime.resources, turn)
-    runtime.requests = Requests(engine)
-    return OpenSession(runtime), engine
+    runtime.engine = Shaken(runtime.resources, turn, spoils)
+    runtime.requests = Requests(runtime.engine)
+    return OpenSession(runtime)
 
 
-def has_race(plan: Plan) -> bool:
-    """Whether inputs alone leave open the order of a write and another use of its variable, as TensorFlow would.
+def raced_variables(plan: Plan) -> set[str]:
+    """Those for which inputs alone leave open the order of a write and another use, as TensorFlow would.
 
     There a read of a reference variable shares its memory, so even one that comes before the write may see it.
     """
@@ -95,16 +117,12 @@ def has_race(plan: Plan) -> bool:
             variable_of[node.name] = node.name
         elif node.definition.gives_ref and node.operands[0] in variable_of:
             variable_of[node.name] = variable_of[node.operands[0]]
-    for variable, found in users.items():
-        if not any(node.definition.effect is Effect.WRITE for node in found):
-            continue
-        if (
-            nodes[variable].definition.gives_ref
-            and sum(variable_of.get(x) == variable for n in found for x in n.operands) > 1
-        ):
-            return True
+
+    def is_raced(variable: str, found: Sequence[NodeDef]) -> bool:
+        writes = [node.name for node in found if node.definition.effect is Effect.WRITE]
+        if nodes[variable].definition.gives_ref:
+            return bool(writes) and sum(variable_of.get(x) == variable for node in found for x in node.operands) > 1
         before = {node.name: {x.name for x in ancestors(nodes.__getitem__, [node.name], plan.feeds)} for node in found}
-        for write in (node for node in found if node.definition.effect is Effect.WRITE):
-            if any(write.name not in before[x.name] and x.name not in before[write.name] for x in found):
-                return True
-    return False
+        return any(write not in before[other] and other not in before[write] for write in writes for other in before)
+
+    return {variable for variable, found in users.items() if is_raced(variable, found)}

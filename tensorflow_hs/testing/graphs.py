@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import difflib
 import hashlib
 from collections import Counter, defaultdict
@@ -15,6 +14,7 @@ from tensorflow_hs.graph.attrs import key_of
 from tensorflow_hs.graph.records import NodeDef, node_name
 from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.testing.closeness import type_of_array
+from tensorflow_hs.testing.guesses import fields_of
 
 MOST_LINES = 40
 
@@ -68,7 +68,7 @@ def _line(node: NodeDef, names: Mapping[str, str]) -> str:
     op = node.definition
     if not op.built_in and op.type_name == node.op:
         words.append(f"by {type(op).__module__}.{type(op).__qualname__}")
-    for field in dataclasses.fields(op) if dataclasses.is_dataclass(op) else ():
+    for field in fields_of(op):
         if code := getattr(getattr(op, field.name), "__code__", None):  # each run of an action makes its lambdas anew
             words.append(f"{field.name}={code.co_qualname}@{_digest((code.co_code, code.co_consts, code.co_names))}")
     return " ".join([f"{names[node.name]} = {node.op}({', '.join([*inputs, *controls])})", *words])

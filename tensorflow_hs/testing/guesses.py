@@ -22,6 +22,7 @@ DTYPES: tuple[DType, ...] = tuple(map(np.dtype, ["f4", "f8", "i4", "?", "i8", "f
 _WINDOWS = [(1, 1, 1, 1), (1, 2, 2, 1), (1, 2, 1, 1), (1, 1, 1, 1, 1), (1, 2, 1, 2, 1)]
 _BY_NAME: dict[str, Sequence[object]] = {
     "strides|ksizes?|rates": _WINDOWS,
+    "sorted": [True],  # or else any order is right
     "padding": ["SAME", "VALID"],
     "mode": ["REFLECT", "SYMMETRIC"],
     "equation": ["ij,jk->ik", "ij->ji", "ij,ij->i", "i,j->ij", "ii->i", "bij,bkj->bik", "...i,i->..."],
@@ -36,12 +37,17 @@ _BY_TYPE: dict[str, Sequence[object]] = {
 }
 
 
+def fields_of(op: object) -> tuple[dataclasses.Field[Any], ...]:
+    """The attributes of an op, or of its class."""
+    return dataclasses.fields(op) if dataclasses.is_dataclass(op) else ()
+
+
 def attribute_choices(kind: type[Op]) -> dict[str, tuple[Sequence[object], bool]]:
     """For each field, some values and whether it may be left out. A field may list its own "examples" as metadata."""
-    found = {}
-    for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
+    found: dict[str, tuple[Sequence[object], bool]] = {}
+    for field in fields_of(kind):
         annotation = field.type.__name__ if type(field.type) is type else str(field.type)
-        values = field.metadata.get("examples") or next(
+        values: Sequence[object] = field.metadata.get("examples") or next(
             (values for pattern, values in _BY_NAME.items() if re.fullmatch(pattern, field.name)),
             next((values for pattern, values in _BY_TYPE.items() if re.match(pattern, annotation)), ()),
         )

@@ -57,6 +57,7 @@ class SessionMachine(RuleBasedStateMachine):
         self.model: dict[AnyVariable, Array] = {}
 
     def teardown(self) -> None:
+        """Closes the session."""
         self.session.close()
 
     def _filled(self, variable: AnyVariable, amount: int) -> Array:
@@ -67,6 +68,7 @@ class SessionMachine(RuleBasedStateMachine):
 
     @rule(target=variables, value=_values, is_ref=st.booleans())
     def make(self, value: Array, is_ref: bool) -> AnyVariable:
+        """A new variable of either kind holds its initial value."""
         made: AnyVariable = self.session.perform((references if is_ref else resources).initialized_variable(value))
         self.model[made] = value
         return made
@@ -142,6 +144,7 @@ class SessionMachine(RuleBasedStateMachine):
 
     @invariant()
     def variables_hold_what_the_model_says(self) -> None:
+        """Checked after each step."""
         for variable, found in zip(self.model, self.session.run(list(self.model))):
             _expect(found, self.model[variable], repr(variable))
             if isinstance(found, np.ndarray):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from returns.primitives.container import BaseContainer
 
 from tensorflow_hs.build.monad import Build
 from tensorflow_hs.build.tensor import Variable
+from tensorflow_hs.engines.plan import NodeRun
 from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import INEXACT, Array
 from tensorflow_hs.monad.action import Action, checked
@@ -25,6 +26,8 @@ from tensorflow_hs.testing.engines import installed_engines, session_on
 ProgramLike = Program | Session[Any] | Build[Any]
 Outcome = dict[str, object]
 """Each part of a result by its place, such as "result[0]['loss']"."""
+
+Verdict = Literal["the same", "differed where it may", "refused an empty tensor"]
 
 SHAKES = 12
 
@@ -47,26 +50,46 @@ def check_engines_agree(program: ProgramLike, engines: Iterable[str] | None = No
 
     Besides the engines of `open_session`, there are "hot" and "hot-numpy": "auto", compiling each plan at once to
     machine code or to numpy. The default is all that are installed. A result may differ by as much as rounding moves
-    it. With "tensorflow", only dtypes and shapes count if the program has a race, a random op, NaN or infinity.
+    it. TensorFlow may refuse an empty tensor, and of what depends on a race, a random op, NaN or infinity it need give
+    only the dtype and shape.
     """
     names = installed_engines() if engines is None else list(engines)
     if isinstance(engines, str) or len(names) < 2:
         raise ValueError(f"It takes a list of two engines or more to agree, but got {engines!r}.")
-    outcomes = {}
-    for name in names:
-        outcome = outcomes[name] = _outcome(program, session_on(name))
-        if isinstance(program, Program) and isinstance(error := outcome.get("the outcome"), Exception):
-            raise AssertionError(
-                f"On the engine {name!r}, {type(error).__name__}: {error}{_script(program)}"
-            ) from error
-    first = outcomes[names[0]]
-    for name in names[1:]:
-        if _first_difference(outcomes[name], first):
-            runs = [shaken_session(turn) for turn in range(SHAKES)]
-            shaken = [_outcome(program, session) for session, _ in runs]
-            only_types = "tensorflow" in (name, names[0]) and not all(engine.is_portable for _, engine in runs)
-            if text := _first_difference(outcomes[name], first, shaken, only_types):
-                raise AssertionError(f"The engines {name!r} and {names[0]!r} differ in {text}.{_script(program)}")
+    verdicts(program, names)
+
+
+def verdicts(program: ProgramLike, engines: Sequence[str]) -> dict[str, Verdict]:
+    """How each later engine stands to the first. It raises for one that disagrees."""
+    found: dict[str, Verdict] = {}
+    first, wanted = "", Outcome()
+    for name in engines:
+        got = _outcome(program, session_on(name))
+        if isinstance(error := got["the outcome"], Error):
+            if name == "tensorflow" and _blames_an_empty_tensor(error, program):
+                found[name] = "refused an empty tensor"
+                continue
+            if isinstance(program, Program):
+                text = f"On the engine {name!r}, {type(error).__name__}: {error}{_script(program)}"
+                raise AssertionError(text) from error
+        if not first:
+            first, wanted = name, got
+        elif not _first_difference(got, wanted):
+            found[name] = "the same"
+        else:
+            spoils = "tensorflow" in (name, first)
+            shaken = [_outcome(program, shaken_session(turn, spoils=spoils)) for turn in range(SHAKES)]
+            if change := _first_difference(got, wanted, shaken):
+                raise AssertionError(f"The engines {name!r} and {first!r} differ in {change}.{_script(program)}")
+            found[name] = "differed where it may"
+    return found
+
+
+def _blames_an_empty_tensor(error: Error, program: ProgramLike) -> bool:
+    runs: list[NodeRun] = []
+    _outcome(program, session_on("reference", tracer=runs.append))
+    blamed = [run for run in runs if f"{run.node.op} {run.node.name!r}" in error.message]
+    return any(isinstance(x, np.ndarray) and not x.size for run in blamed for x in (*run.inputs, *run.outputs))
 
 
 def _script(program: ProgramLike) -> str:
@@ -103,14 +126,12 @@ def _parts(result: object) -> Outcome:
     return found
 
 
-def _first_difference(
-    got: Outcome, wanted: Outcome, shaken: Sequence[Outcome] = (), only_types: bool = False
-) -> str | None:
+def _first_difference(got: Outcome, wanted: Outcome, shaken: Sequence[Outcome] = ()) -> str | None:
     for place, b in wanted.items():
         a = got.get(place, "nothing")
         if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
             if (a.dtype, a.shape) == (b.dtype, b.shape) and shaken:
-                a = b if only_types else np.where(_within_reach(a, b, [each.get(place) for each in shaken]), b, a)
+                a = np.where(_within_reach(a, b, [each.get(place) for each in shaken]), b, a)
             text = difference(a, b)
         elif isinstance(a, Exception) and type(a) is type(b):
             text = None

@@ -16,6 +16,7 @@ from tensorflow_hs.build.apply import apply_many
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.graph.dtypes import STRING, Array, DType
 from tensorflow_hs.graph.op import Op
+from tensorflow_hs.testing.guesses import fields_of
 from tensorflow_hs.testing.uses import Use
 
 hs = importlib.import_module("tensorflow_hs")  # a script sees the public names, as a user does
@@ -106,19 +107,18 @@ class Script:
 
 
 def _changed_fields(op: Op) -> dict[str, object]:
-    fields = dataclasses.fields(op) if dataclasses.is_dataclass(op) else ()
-    return {f.name: value for f in fields if f.init and repr(value := getattr(op, f.name)) != repr(f.default)}
+    return {f.name: value for f in fields_of(op) if f.init and repr(value := getattr(op, f.name)) != repr(f.default)}
 
 
 @functools.cache
-def _functions_naming(kind: type[Op]) -> list[str]:
+def _functions_naming(class_name: str) -> list[str]:
     public = {name: f for name, f in vars(hs).items() if inspect.isfunction(f) and not name.startswith("_")}
-    return [name for name, function in public.items() if kind.__name__ in function.__code__.co_names]
+    return [name for name, function in public.items() if class_name in function.__code__.co_names]
 
 
 @functools.lru_cache(maxsize=20_000)
 def _public_name(use: Use) -> str | None:
-    for name in _functions_naming(type(use.op)):
+    for name in _functions_naming(type(use.op).__name__):
         inputs = [to_tensor(x) for x in use.arrays]
         try:
             if getattr(hs, name)(*inputs) == apply_many(use.op, *inputs)[use.output]:

@@ -59,7 +59,7 @@ class Statements(Expressions):
 
     def like(self) -> Array:
         """The type to go on with: often one that is in the graph, so that the lines connect."""
-        if self.terms and self.draw(st.integers(0, 2)):
+        if self.terms and self.draw(st.integers(0, 2)) > 0:
             return self.latest(list(self.terms.values())).value
         return self.fresh(self.draw(dtypes), self.draw(shapes))
 
@@ -153,7 +153,7 @@ class Statements(Expressions):
         names = sorted([*self.terms, *self.writes], key=lambda name: int(name[1:]))
         fetches = [names[-1] if is_last else self.latest(names)] if names else []
         for _ in range(self.draw(st.integers(0 if names else 1, 2))):
-            is_named = names and self.draw(st.booleans())
+            is_named = bool(names) and self.draw(st.booleans())
             fetches.append(self.latest(names) if is_named else self.term(self.like(), DEPTH, exactly=False).source)
         if is_last and fetches[0][0] == "c":  # a write shows only in what comes after it
             self._run(fetches)

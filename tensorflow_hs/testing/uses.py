@@ -10,9 +10,11 @@ import functools
 import inspect
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -25,23 +27,31 @@ from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Elementwise
 from tensorflow_hs.testing.guesses import DTYPES, Sizes, attribute_choices, guess_data, guess_integers, guess_shape
 
+F = TypeVar("F", bound=Callable[..., Any])
 OpLike = type[Op] | Op | str
 """An op's class, an instance that fixes its attributes, or the type name of one of ours."""
 
 MOST_ELEMENTS = 100
 LARGEST = 1000.0
 GUESSES = 16  # for each input
+_ADJOINT = re.compile("Grad$|GradientArgs|BackpropFilter")
 _SHAPES = [(2, 2), (3,), (), (1, 2, 3), (1, 3, 3, 2)]
 
 
+def pure_ops() -> list[type[Op]]:
+    """Those of ours that are loaded."""
+    return [
+        op for op in BUILT_IN.values() if op.effect is Effect.NONE and op.__module__.startswith("tensorflow_hs.ops.")
+    ]
+
+
 def drawable(ops: Iterable[OpLike] | None) -> list[type[Op] | Op]:
-    """By default, our pure ops but for those that only imported graphs need."""
+    """By default, our pure ops. Left out are those that only imported graphs need, and those that only `gradients`
+    makes, which mean nothing unless their inputs come from one forward op."""
     if ops is None:
-        pure = [op for op in BUILT_IN.values() if op.effect is Effect.NONE]
-        ours = [
-            op for op in pure if op.__module__.startswith("tensorflow_hs.ops.") and ".imported" not in op.__module__
-        ]
-        return sorted(ours, key=lambda op: (not issubclass(op, Elementwise), op.type_name))
+        ours = [op for op in pure_ops() if ".imported." not in op.__module__ and not _ADJOINT.search(op.type_name)]
+        ours.sort(key=lambda op: (not issubclass(op, Elementwise), op.type_name))
+        return [*ours]
     found = []
     for given in [ops] if isinstance(ops, str) else ops:
         op = find_op(given) if isinstance(given, str) else given
@@ -89,7 +99,12 @@ def is_moderate(array: Array | None) -> bool:
     return array is not None and (array.dtype.kind not in INEXACT or bool((abs(array) <= LARGEST).all()))
 
 
-@functools.lru_cache(maxsize=20_000)
+def _remembered(function: F) -> F:
+    """A bounded cache that keeps the function's signature, which `lru_cache` would replace by `Hashable`s."""
+    return cast(F, functools.lru_cache(maxsize=20_000)(function))
+
+
+@_remembered
 def find_use(kind: type[Op] | Op, dtype: DType, shape: Sizes, seed: int, exactly: bool) -> Use | None:
     """A use that gives this dtype and shape, or if not `exactly`, one that takes something like them."""
     random = Random(seed)
@@ -116,7 +131,7 @@ def _instance(kind: type[Op] | Op, random: Random, dtype: DType) -> Op | None:
     return kind(**attrs)
 
 
-_choices = functools.cache(attribute_choices)
+_choices = _remembered(attribute_choices)
 _PATTERNS: dict[object, list[tuple[DType, ...]]] = {}
 
 
@@ -177,16 +192,17 @@ def _fill(op: Op, pattern: Sequence[DType], random: Random, dtype: DType, shape:
         for turn in range(GUESSES if outputs else 0):
             if each.kind == "i" and not is_plain and random.random() < (0.5 if each == dtype else 1):
                 known = guess_integers(random, near, each)
-                types[at] = TensorType(each, known.shape, known)
+                sizes = known.shape
             else:
-                types[at] = TensorType(each, guess_shape(random, near) if turn or at or exactly else shape)
-            if math.prod(types[at].shape or ()) <= most and (outputs := fitting(types)):
+                known, sizes = None, guess_shape(random, near) if turn or at or exactly else shape
+            types[at] = TensorType(each, sizes, known)
+            if math.prod(sizes) <= most and (outputs := fitting(types)):
                 break
         else:
             return None
-        near.append(types[at].shape or ())
+        near.append(sizes)
     for _ in range(4):
-        arrays = tuple(guess_data(random, x.shape or (), x.dtype) if x.known is None else x.known for x in types)
+        arrays = tuple(guess_data(random, s, x.dtype) if x.known is None else x.known for x, s in zip(types, near[1:]))
         use = Use(op, arrays, random.choice(outputs), tuple(x.known is None for x in types))
         result = use.try_on(arrays)
         if result is None or result.size > 2 * most or (exactly and (result.dtype, result.shape) != (dtype, shape)):

@@ -11,7 +11,7 @@ import tensorflow_hs as hs
 from tensorflow_hs import testing
 from tensorflow_hs.engines.plan import plan_for
 from tensorflow_hs.engines.stepwise import Stepwise
-from tensorflow_hs.testing.doubts import has_race
+from tensorflow_hs.testing.doubts import raced_variables
 
 
 def with_gradient(rule):
@@ -170,9 +170,9 @@ def test_a_read_races_with_a_write_unless_an_input_orders_them():
         before = yield from hs.render(hs.read_value(v))
         blind, adding = (yield from hs.assign(v, 1.0)), (yield from hs.assign(v, before + 1))
         graph = (yield from hs.get_state()).rendered_node_defs
-        return [has_race(plan_for(graph, {}, [before.source.name], [write.name])) for write in (blind, adding)]
+        return [len(raced_variables(plan_for(graph, {}, [before.source.name], [x.name]))) for x in (blind, adding)]
 
-    assert hs.eval_build(races()) == [True, False]
+    assert hs.eval_build(races()) == [1, 0]
 
 
 @pytest.mark.parametrize("name", ["reference", "auto", "hot-numpy"])
