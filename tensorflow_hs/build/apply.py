@@ -34,10 +34,10 @@ def apply(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams
     """The output of a pure op, whose dtype and shape are inferred at once."""
     application = application_of(op, inputs, caller(), name, params)
     types = application.types
-    if len(types) != 1 or application.definition.effect is not _PURE:
+    if application.definition.effect is not _PURE:
         pure(application)
-        if len(types) != 1:
-            raise BuildError(f"{type_of(op)} has {len(types)} outputs. Use `apply_many`.")
+    if len(types) != 1:
+        raise BuildError(f"{type_of(op)} has {len(types)} outputs. Use `apply_many`.")
     return Expr(application, 0, types[0])
 
 

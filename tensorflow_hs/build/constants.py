@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
+from tensorflow_hs.brief import brief_record
 from tensorflow_hs.build.application import Application
 from tensorflow_hs.build.tensor import OPERATORS, Expr, NotDataError, Tensor, TensorLike, Variable, not_a_tensor
 from tensorflow_hs.errors import ShapeError
@@ -21,7 +23,8 @@ from tensorflow_hs.monad.action import Action
 from tensorflow_hs.monad.instructions import Request
 
 _FLOAT32_BITS = struct.Struct("f").pack
-_DATA = (np.ndarray, np.generic, int, float, complex, bytes, str, list, tuple, range)
+_SEQUENCES = (list, tuple, range)
+_DATA = (np.ndarray, np.generic, int, float, complex, bytes, str, *_SEQUENCES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +56,18 @@ class Const(Op):
     @property
     def key(self) -> Hashable:
         value = self.value
-        return key_of(value) if value.base is None else (value.shape, value.dtype, value.base)
+        base: Any = value.base
+        key: Hashable = key_of(value) if base is None else (value.shape, value.dtype, base)
+        return key
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and self.key == other.key
 
     def __hash__(self) -> int:
         return hash(self.key)
+
+    def __repr__(self) -> str:
+        return brief_record(self, "value")
 
     def __reduce__(self) -> tuple[object, ...]:
         return Const.from_attrs, ({"value": self.value},)
@@ -69,6 +77,8 @@ def const_of(data: object, dtype: DType | None = None) -> Const:
     """The op for some data, which it holds a copy of."""
     if type(data) is float and (dtype is None or dtype is FLOAT32) and -3e38 < data < 3e38:
         return Const(np.ndarray((), FLOAT32, _FLOAT32_BITS(data)))  # the commonest case, with no checks to make
+    if type(data) in _SEQUENCES and len(ints := cast(Sequence[int], data)) <= 8 and set(map(type, ints)) <= {int}:
+        return _const_of_ints(tuple(ints), dtype)
     if not isinstance(data, _DATA) and (
         isinstance(data, Action | Request | Variable) or not hasattr(data, "__array__")
     ):
@@ -76,15 +86,30 @@ def const_of(data: object, dtype: DType | None = None) -> Const:
     return Const(frozen(as_array(data, dtype)))
 
 
+@functools.lru_cache(256)
+def _const_of_ints(data: tuple[int, ...], dtype: DType | None) -> Const:
+    """Axes and sizes come again and again, and are slow to check against a dtype."""
+    return Const(frozen(as_array(data, dtype)))
+
+
 def to_tensor(x: TensorLike, hint: DType | None = None) -> Tensor:
     """`x` as a tensor. A Python number or list takes the dtype `hint`; a tensor or an array keeps its own."""
     if isinstance(x, Tensor):
         return x
+    if type(x) is int or (type(x) is float and x):  # a cache would take -0.0 for 0.0
+        return _number(x, hint)
     try:
-        application = Application(const_of(x, None if type(x) is not float and has_dtype(x) else hint), (), None)
+        application = Application(const_of(x, None if has_dtype(x) else hint), (), None)
     except NotDataError:
         assert isinstance(x, Sequence)
         return _packed(x, hint)
+    return Expr(application, 0, application.types[0])
+
+
+@functools.lru_cache(8, typed=True)
+def _number(x: float, dtype: DType | None) -> Expr:
+    """A loop writes the same few numbers each time round."""
+    application = Application(const_of(x, dtype), (), None)
     return Expr(application, 0, application.types[0])
 
 
@@ -128,6 +153,8 @@ def _packed(items: Sequence[Any], hint: DType | None) -> Tensor:
 
 def snapshot(thing: Any) -> Any:
     """A copy of whatever arrays and lists an argument has, so that an action does not change when they do."""
+    if isinstance(thing, Tensor):
+        return thing
     if type(thing) is np.ndarray:
         return frozen(thing)
     if isinstance(thing, Iterator):

@@ -120,28 +120,33 @@ class Draft:
 
     def node_of(self, tensor: Operand) -> NodeDef:
         source = tensor.source
-        return self.own(source) if isinstance(source, NodeDef) else self.share(source)
+        if type(source) is NodeDef:
+            return self.own(source)
+        assert type(source) is Application
+        return self.share(source) if source.last_render or source.name else self._walk(source, True)
 
     def share(self, root: Application) -> NodeDef:
         """The node for a pure op: an equal one if there is one, else a new one. Each application is visited once."""
-        return self._done.get(root) or self._recall(root) or self._walk(root, shared=True)
+        return self._done.get(root) or self._recall(root) or self._walk(root, True)
 
     def add(self, root: Application) -> NodeDef:
         """A new node, which is never shared."""
-        return self._walk(root, shared=False)
+        return self._walk(root, False)
 
-    def _walk(self, application: Application, *, shared: bool) -> NodeDef:
+    def _walk(self, application: Application, shared: bool) -> NodeDef:
         """Goes down to each input that has no node yet, and places each application on the way back up."""
-        done, waiting = self._done, []
+        done, find, waiting = self._done, self.nodes.get, []
         parents: list[NodeDef]
         inputs, parents = iter(application.inputs), []
         while True:
             for x in inputs:
                 source = x.source
                 if isinstance(source, NodeDef):
-                    parents.append(self.own(source))
-                elif node := done.get(source) or ((source.last_render or source.name) and self._recall(source)):
+                    parents.append(source if find(source.name) is source else self.own(source))
+                elif (source.last_render or source.name) and (node := done.get(source) or self._recall(source)):
                     parents.append(node)
+                    if not source.inputs:  # a number is found again, whether or not it is the same object
+                        self.shared.append(node)
                 else:
                     waiting.append((application, inputs, parents))
                     application, inputs, parents = source, iter(source.inputs), []
@@ -157,14 +162,17 @@ class Draft:
         self, application: Application, parents: list[NodeDef], user: Application | None, shared: bool
     ) -> NodeDef:
         """The node for an application whose inputs all have theirs. `user` is the one that takes it as an input."""
-        operands: tuple[str, ...] = ()
-        if len(parents) > 8:
-            operands = tuple([spell(parent.name, x.index) for parent, x in zip(parents, application.inputs)])
-        else:  # for a few inputs, this is quicker
-            for parent, x in zip(parents, application.inputs):
-                operands += (spell(parent.name, x.index) if x.index else parent.name,)
-        has_controls = application.controls or self._context[2]
-        inputs = operands + self._spell_controls(application.controls) if has_controls else operands
+        given, count = application.inputs, len(parents)
+        operands: tuple[str, ...]
+        if count == 2 and not (given[0].index or given[1].index):  # most ops have two inputs, or fewer
+            operands = parents[0].name, parents[1].name
+        elif count == 1 and not given[0].index:
+            operands = (parents[0].name,)
+        else:
+            operands = tuple([spell(parent.name, x.index) for parent, x in zip(parents, given)]) if count else ()
+        inputs = operands
+        if application.controls or self._context[2]:
+            inputs += self._spell_controls(application.controls)
         name, prefix = application.name, self._prefix
         key = (prefix, self._device, application.key, inputs) if name is None else (prefix, name)
         node = self._table.get(key) if shared and name is None else None
@@ -175,7 +183,7 @@ class Draft:
             op = definition.type_name if definition.built_in else type_of(definition)
             # A Python number is blamed on the op that it was given to.
             origin = application.origin or (user and user.origin) or self.origin
-            if self.origin is not None and self.origin.gradient_of:
+            if origin is not self.origin and self.origin is not None and self.origin.gradient_of:
                 origin = self.origin
             node = new_node(
                 self._automatic_name(op) if name is None else self._explicit_name(name, origin),

@@ -11,6 +11,7 @@ from collections.abc import Callable, Generator, Iterable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, final
 
 import numpy as np
+from returns.interfaces.equable import Equable
 from returns.primitives.container import BaseContainer
 from returns.primitives.hkt import SupportsKind1
 from returns.result import Result
@@ -35,7 +36,7 @@ P = ParamSpec("P")
 
 
 @final
-class Build(Action[A_co], SupportsKind1["Build[Any]", A_co]):
+class Build(Action[A_co], SupportsKind1["Build[Any]", A_co], Equable):
     """An action that adds nodes to a graph. Making one does nothing, and it can be run any number of times.
 
     >>> import tensorflow_hs as hs

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Final, TypeAlias
 
+from tensorflow_hs.brief import brief, brief_record
 from tensorflow_hs.build.tensor import Tensor, Variable, rendered
 from tensorflow_hs.errors import BuildError, Error
 from tensorflow_hs.graph.attrs import Attrs
@@ -47,8 +48,26 @@ class OpDef:
         object.__setattr__(self, "inputs", tuple(self.inputs))
         object.__setattr__(self, "control_inputs", tuple(self.control_inputs))
 
+    def __repr__(self) -> str:
+        return brief_record(self, "name", "type", "attrs", "inputs", "control_inputs")
+
 
 OpParams: TypeAlias = Callable[[OpDef], OpDef]
+
+
+@dataclass(frozen=True, eq=False)
+class _Set:
+    """The `OpParams` that sets one field. Attributes are added to those that are there."""
+
+    field: str
+    value: Any
+
+    def __call__(self, op: OpDef) -> OpDef:
+        value: Any = {**op.attrs, **self.value} if self.field == "attrs" else self.value
+        return replace(op, **{self.field: value})
+
+    def __repr__(self) -> str:
+        return f"<OpParams {self.field}={brief(self.value)}>"
 
 
 def op_def(type: str) -> OpDef:
@@ -67,24 +86,22 @@ def op_def_with_name(name: str | None, type: str) -> OpDef:
 
 def op_name(name: str | None) -> OpParams:
     """Sets the name."""
-    return lambda op: replace(op, name=name)
+    return _Set("name", name)
 
 
 def op_type(type: str) -> OpParams:
     """Sets the type."""
-    return lambda op: replace(op, type=type)
+    return _Set("type", type)
 
 
 def op_attr(key: str, value: object) -> OpParams:
     """Sets one attribute. Its value may be a `Lazy`."""
-    given = Attrs({key: value}).given
-    return lambda op: replace(op, attrs={**op.attrs, **given})
+    return _Set("attrs", dict(Attrs({key: value}).given))
 
 
 def op_inputs(inputs: Iterable[Output | Tensor | str]) -> OpParams:
     """Sets the inputs: tensors, or outputs by name."""
-    kept = tuple(Output.parse(x) if isinstance(x, str) else x for x in inputs)
-    return lambda op: replace(op, inputs=kept)
+    return _Set("inputs", tuple(Output.parse(x) if isinstance(x, str) else x for x in inputs))
 
 
 def op_control_inputs(nodes: Iterable[str | ControlNode | Tensor | Variable]) -> OpParams:
@@ -93,7 +110,7 @@ def op_control_inputs(nodes: Iterable[str | ControlNode | Tensor | Variable]) ->
     names = tuple(
         x if isinstance(x, str) else x.name if isinstance(x, ControlNode) else rendered(x)[0].name for x in given
     )
-    return lambda op: replace(op, control_inputs=names)
+    return _Set("control_inputs", names)
 
 
 def eq_length_guard(groups: Iterable[tuple[str, Iterable[tuple[str, int]]]]) -> bool:

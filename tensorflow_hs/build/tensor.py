@@ -28,6 +28,7 @@ F = TypeVar("F", bound=Callable[..., "Expr"])
 TensorLike: TypeAlias = "Tensor | Array | np.generic | bool | int | float | complex | bytes | str | Sequence[Any]"
 
 OPERATORS: dict[str, Callable[..., Expr]] = {}
+_DIRECT = {"Add": "__add__", "Sub": "__sub__", "Mul": "__mul__"}  # so common that saving them a call is worth it
 
 
 def operator(type_name: str) -> Callable[[F], F]:
@@ -35,6 +36,8 @@ def operator(type_name: str) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         OPERATORS[type_name] = function
+        if type_name in _DIRECT:
+            setattr(Tensor, _DIRECT[type_name], function)
         return function
 
     return register
@@ -108,8 +111,10 @@ class Tensor:
             "`&`, `|` and `~` for logic, or `run` it and test the result."
         )
 
-    def __array__(self, *_: object, **__: object) -> NoReturn:
-        raise NotDataError("A tensor has no elements until it is run. Use our ops on it, not numpy's, or `run` it.")
+    if not TYPE_CHECKING:  # or mypy would take `array + tensor` for an array
+
+        def __array__(self, *_, **__):
+            raise NotDataError("A tensor has no elements until it is run. Use our ops on it, not numpy's, or `run` it.")
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tensor):

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, final, overload
 
+from returns.interfaces.equable import Equable
 from returns.io import IO, IOResult
 from returns.maybe import Maybe
 from returns.primitives.hkt import SupportsKind1
@@ -31,7 +32,7 @@ _MONADS = (Result, Maybe, IO, IOResult)
 
 
 @final
-class BuildT(Action[A_co], SupportsKind1["BuildT[Any]", A_co]):
+class BuildT(Action[A_co], SupportsKind1["BuildT[Any]", A_co], Equable):
     """An action that builds a graph and may also take the value out of a `returns` container.
 
     >>> import tensorflow_hs as hs

@@ -90,5 +90,8 @@ class NodeRun:
     """By `time.perf_counter`."""
     seconds: float
 
+    def __repr__(self) -> str:
+        return f"<NodeRun of {self.node.op} {self.node.name!r}, {self.seconds * 1e6:.0f} µs>"
+
 
 Tracer = Callable[[NodeRun], object]

@@ -102,7 +102,7 @@ class Attrs(Mapping[str, Any]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Mapping):
             return NotImplemented
-        return key_of(self) == key_of(other if isinstance(other, Attrs) else Attrs(other))
+        return bool(key_of(self) == key_of(other if isinstance(other, Attrs) else Attrs(other)))
 
     def __hash__(self) -> int:
         return hash(frozenset(self))

@@ -21,9 +21,10 @@ def infer(op: Op, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         outputs = apply_rule(op, inputs)
     except Error as error:
         raise error.about(type_of(op)) from error.__cause__
-    for output in outputs:
-        if (output.known is not None or output.dtype in _SIGNED) and not op.knows_values:
-            return _with_values(op, inputs, outputs)
+    if not op.knows_values:
+        for output in outputs:
+            if output.known is not None or output.dtype in _SIGNED:
+                return _with_values(op, inputs, outputs)
     return outputs
 
 

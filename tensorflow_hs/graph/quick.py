@@ -15,10 +15,8 @@ def quick(record: type[T]) -> Callable[..., T]:
     A frozen dataclass spends a slow call on each field that it sets. So this fills in an unfrozen twin, and then turns
     that into the record.
     """
-
-    def freeze(twin: Any) -> None:
-        twin.__class__ = record
-
     names = [field.name for field in dataclasses.fields(record)]  # type: ignore[arg-type]
-    hook = {"__post_init__": freeze}
-    return dataclasses.make_dataclass(record.__name__, names, namespace=hook, slots=True, eq=False, repr=False)
+    steps = "".join(f"self.{name} = {name}; " for name in names)
+    twin: dict[str, Any] = {"__slots__": tuple(names)}
+    exec(f"def __init__(self, {', '.join(names)}): {steps}self.__class__ = record", {"record": record}, twin)
+    return type(record.__name__, (), twin)

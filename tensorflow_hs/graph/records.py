@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, cast
 
+from tensorflow_hs.brief import brief_record
 from tensorflow_hs.errors import BuildError, MissingExtraError
 from tensorflow_hs.graph.attrs import Attrs
 from tensorflow_hs.graph.op import Op, Undefined
@@ -104,6 +105,7 @@ class NodeDef:
         return tuple(spelling[1:] for spelling in self.input if spelling.startswith("^"))
 
     def output_type(self, index: int) -> TensorType:
+        """The dtype and shape of one output."""
         if index < len(self.types):
             return self.types[index]
         if isinstance(self.definition, Undefined) and self.definition.count is None:
@@ -116,6 +118,9 @@ class NodeDef:
         return self is other or (
             self == other and (self.lineage == other.lineage or not (self.lineage and other.lineage))
         )
+
+    def __repr__(self) -> str:
+        return brief_record(self, "name", "op", "input", "device", "attr")
 
     def __getstate__(self) -> list[Any]:
         """Leaves out the lineage, since hashes differ between processes."""

@@ -13,7 +13,6 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any, ClassVar, Self, TypeVar
 
 from returns.interfaces.container import Container1
-from returns.interfaces.equable import Equable
 from returns.primitives.container import BaseContainer
 from returns.result import Failure, Success
 
@@ -27,8 +26,11 @@ A_co = TypeVar("A_co", covariant=True)
 Block = Generator[Any, Any, Any]
 
 
-class Action(forgotten.NotItsResult, BaseContainer, Container1[A_co], Equable):  # type: ignore[type-var]
-    """The interface that `Build`, `BuildT` and `Session` share."""
+class Action(forgotten.NotItsResult, BaseContainer, Container1[A_co]):  # type: ignore[type-var]
+    """The interface that `Build`, `BuildT` and `Session` share.
+
+    Each of them lists `Equable` itself: `check_all_laws` can draw only a class that has a base with no type arguments.
+    """
 
     __slots__ = ("__weakref__", "origin")
     _inner_value: Instruction

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar, final
 
+from tensorflow_hs.brief import brief
 from tensorflow_hs.errors import BuildError
 
 A_co = TypeVar("A_co", covariant=True)
@@ -45,7 +46,7 @@ class Lazy(Generic[A_co]):
         return self._value
 
     def __repr__(self) -> str:
-        return f"<Lazy {self._value!r}>" if self.ready else "<Lazy, not yet tied>"
+        return f"<Lazy {brief(self._value)}>" if self.ready else "<Lazy, not yet tied>"
 
 
 def tie(lazy: Lazy[B], value: B) -> None:

@@ -49,9 +49,10 @@ class Elementwise(Op, abstract=True):
         x: TensorType = inputs[0]
         shape = x.shape
         for other in inputs[1:]:
-            if other.dtype != x.dtype:
+            if other.dtype is not x.dtype:
                 same_dtype(x, other)
-            shape = broadcast(shape, other.shape)
+            if other.shape != () and other.shape is not shape:
+                shape = broadcast(shape, other.shape)
         if x.dtype.kind not in self.kinds:
             require(x, self.kinds)
         if self.result is not None:

@@ -1,7 +1,7 @@
 """Importing this teaches `st.from_type` our types. The strategies themselves are loaded when one is first asked for."""
 
 import importlib
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from hypothesis import strategies as st
 
@@ -15,7 +15,9 @@ def _testing() -> Any:
 
 
 def _builds(kind: Any) -> Any:
-    """`Build[int]` gives integers."""
+    """`Build[int]` gives integers. Hypothesis also asks here for any container, as when it checks another's laws."""
+    if (get_origin(kind) or kind) is not Build:
+        return NotImplemented
     results: list[st.SearchStrategy[object]] = [
         st.from_type(each) for each in get_args(kind) if isinstance(each, type) and each is not Any
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, final, overload
 
+from returns.interfaces.equable import Equable
 from returns.primitives.hkt import SupportsKind1
 from returns.result import Result
 
@@ -28,7 +29,7 @@ F = TypeVar("F", bound=Fetch)
 
 
 @final
-class Session(Action[A_co], SupportsKind1["Session[Any]", A_co]):
+class Session(Action[A_co], SupportsKind1["Session[Any]", A_co], Equable):
     """An action that builds a graph and runs it. Nothing happens until `run_session` or `s.perform` is given it.
 
     >>> import tensorflow_hs as hs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -54,8 +55,9 @@ class Request:
         self._graph: object = state.rendered_node_defs
         newest = len(state.rendered_node_defs)
         # A graph that has the newest of the nodes that we use grew from one that had all the others.
-        used = [node for node in (*plan.nodes, *(node for node, _ in self.fed)) if node.serial < newest]
-        self._anchor = max(used, key=lambda node: node.serial, default=None)
+        used = [*plan.nodes, *(node for node, _ in self.fed)]
+        used = [node for node in used if node.serial < newest] if scratch else used
+        self._anchor = max(used, key=attrgetter("serial"), default=None)
 
     def fits(self, state: GraphState) -> bool:
         """False only once `modify_state` has put another graph in the place of the one that this was made from."""

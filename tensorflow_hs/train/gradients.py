@@ -8,27 +8,24 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from tensorflow_hs.build.application import Application
 from tensorflow_hs.build.constants import snapshot, to_tensor
 from tensorflow_hs.build.draft import Draft
 from tensorflow_hs.build.monad import Build, edit
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, Value, Variable, not_a_tensor, output_of, rendered
 from tensorflow_hs.errors import BuildError, DTypeError, Error, ShapeError
-from tensorflow_hs.graph.dtypes import INEXACT
+from tensorflow_hs.graph.dtypes import FLOAT32, INEXACT
 from tensorflow_hs.graph.order import ancestors, last_writes
 from tensorflow_hs.graph.records import NodeDef, Output, spell
 from tensorflow_hs.graph.shapes import compatible, is_static
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.broadcasting import unbroadcast
+from tensorflow_hs.ops.comparisons import SelectV2
 from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.sources import Identity, StopGradient
 from tensorflow_hs.ops.variables import read_value
 from tensorflow_hs.origin import Origin, boundary
 from tensorflow_hs.train.branches import Branches
-
-_USUAL = frozenset(map(np.dtype, "fd"))
 
 
 def gradients(y: TensorLike, xs: Iterable[Tensor | Variable]) -> Build[list[Value]]:
@@ -66,6 +63,8 @@ class _Backward:
         if not differentiable(self.y.type) or self.y.type.content is not None:
             raise DTypeError(f"Only a float or complex tensor can be differentiated, but y is {y.type}. Use `cast`.")
         self.totals: dict[str, Tensor] = {}
+        self.outputs: dict[str, Value] = {}
+        """The first output of each node behind `y`, unless it is a reference variable."""
         self.branches = Branches()
         self.writes: dict[str, NodeDef] | None = None
 
@@ -82,21 +81,25 @@ class _Backward:
         draft, root = self.draft, spell(self.y.source.name, self.y.index)
         wanted = [spell(x.source.name, x.index) for x in self.xs]
         moving = set(wanted)  # the tensors that move when an x does
-        path = []
+        path, outputs = [], self.outputs
         for node in ancestors(draft.nodes.__getitem__, [root], controls=False):
-            if not moving.isdisjoint(node.operands) and type(node.definition) is not StopGradient:
+            name, types, op = node.name, node.types, node.definition
+            if types and not op.gives_ref:
+                outputs[name] = Value(node, 0, types[0])
+            if not moving.isdisjoint(node.operands) and type(op) is not StopGradient:
                 path.append(node)
-                for index, x in enumerate(node.types):
-                    if x.dtype in _USUAL or differentiable(x):
-                        moving.add(spell(node.name, index) if index else node.name)
-                if not node.types:  # an undefined op from a file, of whose outputs any may be in use
+                if len(types) == 1 and types[0].dtype is FLOAT32:
+                    moving.add(name)
+                elif types:
+                    moving.update(spell(name, index) for index, x in enumerate(types) if differentiable(x))
+                else:  # an undefined op from a file, of whose outputs any may be in use
                     moving.update(self._outputs_in_use(node, root))
 
         called, scope, device = draft.origin, [*draft.state.current_scope, "gradients"], draft.state.default_device
         draft.move_to(scope, device)
         if root in moving:
             self._blame(self.y.source)
-            self.totals[root] = draft.render(filled_like(self.y, 1))
+            self.totals[root] = draft.render(_ones(self.y))
         placed = device
         for node in reversed(path):
             if (node.device or device) != placed:
@@ -117,14 +120,15 @@ class _Backward:
         origin = node.origin or self.draft.origin
         self.draft.origin = origin and Origin(origin.code, origin.offset, node.name)
 
+    @boundary
     def _pull_back(self, node: NodeDef, moving: set[str]) -> None:
         """Turns the gradients of a node's outputs into terms of its inputs' gradients."""
-        op, totals, render = node.definition, self.totals, self.draft.render
+        op, totals, outputs = node.definition, self.totals, self.outputs
         if op.outputs is None:
             dy: Any = totals.get(node.name)
             if dy is None:
                 return
-            y: Any = Value(node, 0, node.types[0])
+            y: Any = outputs[node.name] if node.name in outputs else Value(node, 0, node.types[0])
         else:
             y = [Value(node, index, x) for index, x in enumerate(node.types)]
             found = [totals.get(spell(node.name, x.index)) for x in y]
@@ -133,7 +137,9 @@ class _Backward:
             ):
                 return
             dy = [_zeros(x) if each is None else each for x, each in zip(y, found)]
-        inputs = [self._as_read_by(node, operand) for operand in node.operands]
+        inputs: list[Tensor] = []
+        for operand in node.operands:
+            inputs.append(outputs[operand] if operand in outputs else self._as_read_by(node, operand))
         try:
             terms = op.gradient(dy, y, *inputs)
             if not isinstance(terms, (list, tuple)) or len(terms) != len(inputs):
@@ -142,7 +148,8 @@ class _Backward:
                 term = terms[at]
                 if term is not None and operand in moving:
                     x = inputs[at]
-                    term = self.branches.guarded(term, node, inputs, at, dy, operand not in totals)
+                    if self.branches.uses or type(op) is SelectV2:
+                        term = self.branches.guarded(term, node, inputs, at, dy, operand not in totals)
                     # The same type, with every size known, is the usual case, and needs nothing more.
                     if not (isinstance(term, Tensor) and term.type is x.type and is_static(x.type.shape)):
                         term = to_tensor(term, x.dtype)
@@ -151,7 +158,7 @@ class _Backward:
                         _check_fits(term.type, x.type, at)
                     if operand in totals:
                         term = totals[operand] + term
-                    totals[operand] = term if term is dy else render(term)
+                    totals[operand] = term if term is dy else self.draft.render(term)
         except Error as error:
             error.origin = error.origin or node.origin
             subject = f"{node.op} {node.name!r}"
@@ -159,11 +166,9 @@ class _Backward:
 
     def _as_read_by(self, node: NodeDef, operand: str) -> Tensor:
         """An input, with the value that `node` saw: a reference variable must be read after the same writes."""
-        parent, index = self.draft.nodes.get(operand), 0
-        if parent is None:
-            output = Output.parse(operand)
-            parent, index = self.draft.nodes[output.name], output.index
-        tensor = Value(parent, index, parent.types[0] if parent.types and not index else parent.output_type(index))
+        output = Output.parse(operand)
+        parent = self.draft.nodes[output.name]
+        tensor = Value(parent, output.index, parent.output_type(output.index))
         if not parent.definition.gives_ref:
             return tensor
         if self.writes is None:
@@ -171,6 +176,10 @@ class _Backward:
         if node.name not in self.writes:
             return tensor
         return Expr(Application(Identity(), [tensor], None, controls=(self.writes[node.name].name,)), 0, tensor.type)
+
+
+def _ones(y: Value) -> Tensor:
+    return to_tensor(1, y.dtype) if y.shape == () and y.dtype is not None else filled_like(y, 1)
 
 
 def _zeros(x: Value) -> Tensor:

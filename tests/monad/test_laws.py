@@ -18,7 +18,7 @@ A = TypeVar("A")
 BUILDS = testing.builds(st.integers(0, 3), ops=["Neg", "Add"])
 
 
-class Observed(BaseContainer, SupportsKind1["Observed", A], Container1[A]):
+class Observed(SupportsKind1["Observed", A], Container1[A]):
     """`BuildT` and `Session` compare by identity. This has their methods, and an `==` that runs both sides."""
 
     __hash__ = None
@@ -40,14 +40,14 @@ class Observed(BaseContainer, SupportsKind1["Observed", A], Container1[A]):
         return self.outcome() == other.outcome()
 
 
-class ObservedBuildT(Observed[A]):
+class ObservedBuildT(Observed[A], BaseContainer):
     kind = hs.BuildT
 
     def outcome(self):
         return hs.run_build_t(self._inner_value, Result)
 
 
-class ObservedSession(Observed[A]):
+class ObservedSession(Observed[A], BaseContainer):
     kind = hs.Session
 
     def outcome(self):
@@ -62,7 +62,7 @@ def append_to_the_tally(digit):
     yield from hs.run_((yield from hs.assign(tally, hs.read_value(tally) * 10 + digit)))
 
 
-class Forgetful(Observed[A]):
+class Forgetful(Observed[A], BaseContainer):
     """A `bind` that drops the state of its first action."""
 
     kind = hs.Build
