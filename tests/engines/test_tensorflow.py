@@ -39,6 +39,16 @@ def test_an_op_runs_in_a_dtype_that_tensorflow_has_no_kernel_for(s, tensor, expe
     np.testing.assert_array_equal(s.run(tensor), expected, strict=True)
 
 
+def test_what_was_read_from_a_reference_variable_keeps_its_value_after_a_write(s):
+    ref, copy = s.perform(hs.ref.initialized_variable([1.0, 2.0])), s.perform(hs.variable([2]))
+    before = s.perform(hs.render(hs.reshape(ref, [2, 1])))
+    step = s.perform(hs.with_control_dependencies(before, hs.ref.assign_add(ref, [1.0, 1.0])))
+    assert s.run([before, step])[0].tolist() == [[1], [2]]
+    s.run(s.perform(hs.assign(copy, ref)))
+    s.run(step)
+    assert s.run(copy).tolist() == [2, 3]
+
+
 def test_too_many_inputs_are_refused(s):
     with pytest.raises(hs.RunError, match="TensorFlow refuses StringLower"):
         s.run(hs.pure_op(hs.op_def("StringLower"), hs.constant(b"A"), hs.constant(b"B")))

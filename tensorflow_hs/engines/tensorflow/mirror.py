@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -82,12 +82,21 @@ class Mirror:
             with self.graph.control_dependencies([found[name] for name in node.control_inputs]):
                 # A colocation constraint names a node, which may have another name here, or not be here at all.
                 attrs = {key: value for key, value in proto.attr.items() if key != "_class"}
-                name = node.name.strip("_/")
-                if not node.definition.built_in or node.definition.effect is not Effect.NONE:
-                    return self.graph.create_op(node.op, inputs, name=name, attrs=attrs)
-                made = create_widened(self.graph, node.op, inputs, name, attrs)
-                self.ours[made[0].name] = node
-                return made[-1]
+                return self._create_op(node, inputs, attrs)
+
+    def _create_op(self, node: NodeDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
+        """An op may pass on the very memory of a reference variable, which a later write would change. So it is copied:
+        after a pure op, which may have taken only a few rows, and before any other."""
+        op, name = node.definition, node.name.strip("_/")
+        is_read = [x.dtype != x.dtype.base_dtype and (at or not op.takes_ref) for at, x in enumerate(inputs)]
+        if not op.built_in or op.effect is not Effect.NONE:
+            inputs = [tf.raw_ops.DeepCopy(x=x) if read and op.built_in else x for x, read in zip(inputs, is_read)]
+            return self.graph.create_op(node.op, inputs, name=name, attrs=attrs)
+        made = create_widened(self.graph, node.op, inputs, name, attrs)
+        self.ours[made[0].name] = node
+        if not any(is_read) or not made[-1].outputs:
+            return made[-1]
+        return tf.identity_n([tf.raw_ops.DeepCopy(x=y) for y in made[-1].outputs], name=f"{name}/copied")[0].op
 
     def _seeded(self, node: NodeDef) -> NodeDef:
         """Gives a random node a seed of its own, from the session's and from nothing that an unrelated op changes."""
