@@ -22,7 +22,7 @@ from tensorflow_hs.testing.engines import installed_engines
 from tensorflow_hs.testing.guesses import DTYPES
 from tensorflow_hs.testing.results import verdicts
 from tensorflow_hs.testing.script import Script, array_source
-from tensorflow_hs.testing.smoothness import has_gradient
+from tensorflow_hs.testing.smoothness import bears_gradients
 from tensorflow_hs.testing.uses import drawable, find_use, pure_ops
 
 BATCH = 100
@@ -81,7 +81,7 @@ class Campaign:
         script = Script()
         names = {f"x{at}": x for at, x in enumerate(use.arrays) if use.is_data[at]}
         call = script.call(use, [f"x{at}" if use.is_data[at] else array_source(x) for at, x in enumerate(use.arrays)])
-        order = 2 if has_gradient(use.op) and not holds_back(use) else 0
+        order = 2 if bears_gradients(use.kind) and not holds_back(use) else 0
         source = (
             f"check_op(lambda {', '.join(names)}: {call}, {''.join(f'{array_source(x)}, ' for x in names.values())}"
         )

@@ -54,6 +54,11 @@ class Shaken(ReferenceEngine):
         noise = self.sign * direction(self.generator, y.shape, y.dtype)
         return np.asarray(np.where(np.isfinite(y), y + size * noise, y), y.dtype)
 
+    def spoil(self, x: Array) -> Array:
+        """Each element differs from one turn to the next, and as far as it can."""
+        first, second = (np.nan, 0) if x.dtype.kind in INEXACT else (b"a", b"b") if x.dtype == STRING else (1, 0)
+        return np.full_like(x, first if self.sign > 0 else second)
+
 
 class _ShakenFold(Folded):
     def __init__(self, plan: Plan, engine: Shaken) -> None:
@@ -73,6 +78,7 @@ class _ShakenFold(Folded):
                     or not left_open.isdisjoint(node.operands)
                     or any(isinstance(x, Handle) and x in variables for x in inputs)
                     or not all(np.isfinite(x).all() for x in arrays if _is_inexact(x))
+                    or _is_a_known_slip(node, arrays)
                 )
                 if is_open and op.effect is Effect.WRITE:
                     variables.add(inputs[0])
@@ -83,16 +89,21 @@ class _ShakenFold(Folded):
                     if is_open:
                         left_open.add(spell(node.name, index))
             spoiled = left_open if self.engine.spoils else ()
-            return [_spoiled(values[name]) if name in spoiled else values[name].copy() for name in self.plan.fetches]
+            return [
+                self.engine.spoil(values[name]) if name in spoiled else values[name].copy()
+                for name in self.plan.fetches
+            ]
+
+
+def _is_a_known_slip(node: NodeDef, inputs: Sequence[Any]) -> bool:
+    """TensorFlow gives NaN for a power of a complex zero, and unwritten memory for one sum over no pixels."""
+    if node.op == "Pow":
+        return bool(inputs[0].dtype.kind == "c" and not inputs[0].all())
+    return node.op == "DepthwiseConv2dNativeBackpropFilter" and not inputs[0].size
 
 
 def _is_inexact(x: object) -> TypeGuard[Array]:
     return isinstance(x, np.ndarray) and x.dtype.kind in INEXACT
-
-
-def _spoiled(x: Array) -> Array:
-    """An array that differs in every element."""
-    return np.full_like(x, np.nan) if x.dtype.kind in INEXACT else np.asarray(x + b"?" if x.dtype == STRING else ~x)
 
 
 def shaken_session(turn: int, *, spoils: bool) -> OpenSession:
@@ -103,10 +114,7 @@ def shaken_session(turn: int, *, spoils: bool) -> OpenSession:
 
 
 def raced_variables(plan: Plan) -> set[str]:
-    """Those for which inputs alone leave open the order of a write and another use, as TensorFlow would.
-
-    There a read of a reference variable shares its memory, so even one that comes before the write may see it.
-    """
+    """Those for which inputs alone leave open the order of a write and another use, as TensorFlow would."""
     nodes = {node.name: node for node in plan.nodes}
     variable_of: dict[str, str] = {}
     users = defaultdict(list)
@@ -118,11 +126,9 @@ def raced_variables(plan: Plan) -> set[str]:
         elif node.definition.gives_ref and node.operands[0] in variable_of:
             variable_of[node.name] = variable_of[node.operands[0]]
 
-    def is_raced(variable: str, found: Sequence[NodeDef]) -> bool:
+    def is_raced(found: Sequence[NodeDef]) -> bool:
         writes = [node.name for node in found if node.definition.effect is Effect.WRITE]
-        if nodes[variable].definition.gives_ref:
-            return bool(writes) and sum(variable_of.get(x) == variable for node in found for x in node.operands) > 1
         before = {node.name: {x.name for x in ancestors(nodes.__getitem__, [node.name], plan.feeds)} for node in found}
         return any(write not in before[other] and other not in before[write] for write in writes for other in before)
 
-    return {variable for variable, found in users.items() if is_raced(variable, found)}
+    return {variable for variable, found in users.items() if is_raced(found)}

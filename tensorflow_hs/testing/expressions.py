@@ -22,7 +22,7 @@ from tensorflow_hs.graph.shapes import ShapeLike, as_shape
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.testing.guesses import DTYPES, Sizes
 from tensorflow_hs.testing.script import Script, array_source
-from tensorflow_hs.testing.smoothness import has_gradient, is_smooth, is_smooth_at
+from tensorflow_hs.testing.smoothness import bears_gradients, is_smooth, is_smooth_at
 from tensorflow_hs.testing.uses import OpLike, Use, drawable, find_use, is_moderate
 
 DEPTH = 3
@@ -126,7 +126,7 @@ class Expressions:
             value,
             any(x.varies for x in inputs),
             flows,
-            not flows or (has_gradient(use.op) and all(x.has_gradient for x in inputs)),
+            not flows or (bears_gradients(use.kind) and all(x.has_gradient for x in inputs)),
         )
 
     def fresh(self, dtype: DType, shape: Sizes) -> Array:

@@ -119,7 +119,7 @@ def _parts(result: object) -> Outcome:
         elif isinstance(value, BaseContainer) and not isinstance(value, Action):
             inner = [(f"{place}.unwrap()", value._inner_value)]
         else:
-            found[place] = as_result(value) if isinstance(value, np.ndarray | np.generic | float) else value
+            found[place] = as_result(value) if isinstance(value, np.ndarray | np.generic | float | bytes) else value
             continue
         found[place] = f"a {type(value).__name__} of {len(inner)}"
         todo += reversed(inner)

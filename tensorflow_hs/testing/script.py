@@ -17,7 +17,7 @@ from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.graph.dtypes import STRING, Array, DType
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.testing.guesses import fields_of
-from tensorflow_hs.testing.uses import Use
+from tensorflow_hs.testing.uses import Use, remembered
 
 hs = importlib.import_module("tensorflow_hs")  # a script sees the public names, as a user does
 
@@ -116,7 +116,7 @@ def _functions_naming(class_name: str) -> list[str]:
     return [name for name, function in public.items() if class_name in function.__code__.co_names]
 
 
-@functools.lru_cache(maxsize=20_000)
+@remembered
 def _public_name(use: Use) -> str | None:
     for name in _functions_naming(type(use.op).__name__):
         inputs = [to_tensor(x) for x in use.arrays]

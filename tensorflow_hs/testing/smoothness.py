@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,17 +9,37 @@ import numpy as np
 from tensorflow_hs.build.apply import apply_many
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.errors import Error
-from tensorflow_hs.graph.dtypes import INEXACT, Array
+from tensorflow_hs.graph.dtypes import FLOAT32, INEXACT, Array
 from tensorflow_hs.graph.op import Op
-from tensorflow_hs.testing.trial import direction
-from tensorflow_hs.testing.uses import Use
+from tensorflow_hs.testing.trial import Trial, direction
+from tensorflow_hs.testing.uses import SHAPES, Use, find_use, remembered
 
 STEP = 1e-3
 STEEPEST = 30.0
 
 
-def has_gradient(op: Op) -> bool:
-    return type(op).gradient is not Op.gradient
+@remembered
+def bears_gradients(kind: type[Op] | Op) -> bool:
+    """Whether an op has a gradient for all its float inputs, which runs on any numbers that it takes itself.
+
+    Any other failure of its gradient is a fault, and so is left for a test to find.
+    """
+    uses = (find_use(kind, FLOAT32, shape, seed, False) for seed in range(3) for shape in SHAPES)
+    use = next((use for use in uses if use and _floats(use.arrays)), None)
+    if use is None:
+        return (kind if isinstance(kind, type) else type(kind)).gradient is not Op.gradient
+    try:
+        trial = Trial(lambda *xs: apply_many(use.op, *xs), use.arrays).differentiate(1)
+        trial.run_all()
+    except Error as error:
+        return "has no gradient" not in error.message
+    zeros = [np.zeros_like(x) if x.dtype.kind in INEXACT else x for x in use.arrays]
+    try:
+        if use.try_on(zeros) is not None:
+            trial.run(list(trial.results.values()), dict(zip(trial.inputs, zeros)))
+    except Error:
+        return False
+    return True
 
 
 def _slopes(use: Use, arrays: Sequence[Array], at: int) -> tuple[Array, Array] | None:
@@ -51,11 +70,11 @@ def _bends(left: Array, right: Array) -> bool:
     return bool((abs(left - right) > STEEPEST * STEP * (1 + abs(left + right))).any())
 
 
-@functools.lru_cache(maxsize=20_000)
+@remembered
 def is_smooth(use: Use) -> bool:
     """Whether floats give floats with no kink at the usual places, and with no gradient held back on purpose."""
     if (
-        not has_gradient(use.op)
+        not bears_gradients(use.kind)
         or use.result(use.arrays).dtype.kind not in INEXACT
         or not is_smooth_at(use, use.arrays)
     ):

@@ -14,7 +14,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import Any, TypeVar, cast
+from typing import TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -27,15 +27,17 @@ from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Elementwise
 from tensorflow_hs.testing.guesses import DTYPES, Sizes, attribute_choices, guess_data, guess_integers, guess_shape
 
-F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 OpLike = type[Op] | Op | str
 """An op's class, an instance that fixes its attributes, or the type name of one of ours."""
 
 MOST_ELEMENTS = 100
 LARGEST = 1000.0
+MOST_REMEMBERED = 50_000
 GUESSES = 16  # for each input
 _ADJOINT = re.compile("Grad$|GradientArgs|BackpropFilter")
-_SHAPES = [(2, 2), (3,), (), (1, 2, 3), (1, 3, 3, 2)]
+SHAPES = [(2, 2), (3,), (), (1, 2, 3), (1, 3, 3, 2)]
 
 
 def pure_ops() -> list[type[Op]]:
@@ -57,7 +59,7 @@ def drawable(ops: Iterable[OpLike] | None) -> list[type[Op] | Op]:
         op = find_op(given) if isinstance(given, str) else given
         if not (isinstance(op, Op) or (isinstance(op, type) and issubclass(op, Op))) or op.effect is not Effect.NONE:
             raise ValueError(f"`ops` takes pure ops, by class, instance or type name such as 'Add', but got {given!r}.")
-        if not op.built_in and not any(find_use(op, *each, 0, False) for each in itertools.product(DTYPES, _SHAPES)):
+        if not op.built_in and not any(find_use(op, *each, 0, False) for each in itertools.product(DTYPES, SHAPES)):
             raise ValueError(
                 f"Found no inputs that {op.type_name} takes and gives finite numbers for. Try it with `check_op`. "
                 'If it has fields, pass an instance, or list their values with `field(metadata={"examples": [...]})`.'
@@ -75,6 +77,11 @@ class Use:
     output: int
     is_data: tuple[bool, ...]
     """For each input, whether others of its type could stand in for it. An axis or a shape is not data."""
+
+    @property
+    def kind(self) -> type[Op] | Op:
+        """What stands for the op in a cache. A user's may have been given as an instance, with no other to be found."""
+        return type(self.op) if self.op.built_in else self.op
 
     def result(self, arrays: Sequence[Array]) -> Array:
         """The output for these inputs, in the shape that the op declares. Raises if the op does."""
@@ -99,12 +106,23 @@ def is_moderate(array: Array | None) -> bool:
     return array is not None and (array.dtype.kind not in INEXACT or bool((abs(array) <= LARGEST).all()))
 
 
-def _remembered(function: F) -> F:
-    """A bounded cache that keeps the function's signature, which `lru_cache` would replace by `Hashable`s."""
-    return cast(F, functools.lru_cache(maxsize=20_000)(function))
+def remembered(function: Callable[[*Ts], T]) -> Callable[[*Ts], T]:
+    """A bounded cache. An op counts by its `key`, since one with an array for a field has no hash."""
+    cache: dict[object, T] = {}
+
+    @functools.wraps(function)
+    def cached(*arguments: *Ts) -> T:
+        key = tuple([(x.key,) if isinstance(x, Op) else x for x in arguments])
+        if key not in cache:
+            if len(cache) == MOST_REMEMBERED:
+                cache.clear()
+            cache[key] = function(*arguments)
+        return cache[key]
+
+    return cached
 
 
-@_remembered
+@remembered
 def find_use(kind: type[Op] | Op, dtype: DType, shape: Sizes, seed: int, exactly: bool) -> Use | None:
     """A use that gives this dtype and shape, or if not `exactly`, one that takes something like them."""
     random = Random(seed)
@@ -131,22 +149,20 @@ def _instance(kind: type[Op] | Op, random: Random, dtype: DType) -> Op | None:
     return kind(**attrs)
 
 
-_choices = _remembered(attribute_choices)
-_PATTERNS: dict[object, list[tuple[DType, ...]]] = {}
+_choices = remembered(attribute_choices)
 
 
+@remembered
 def _dtype_patterns(op: Op, dtype: DType, exactly: bool) -> list[tuple[DType, ...]]:
     """The dtypes of inputs that the op takes: for each number of inputs, the simplest few."""
-    key = (op.key, dtype, exactly)
-    if key not in _PATTERNS:
-        found = _PATTERNS[key] = []
-        for main in dict.fromkeys([dtype, FLOAT32, INT32, np.dtype(np.complex64)]):
-            for count in _arities(op):
-                tried = _likely_patterns(main, count)
-                found += itertools.islice((p for p in tried if _takes(op, p, dtype if exactly else None)), 1)
-            if found:
-                break
-    return _PATTERNS[key]
+    found: list[tuple[DType, ...]] = []
+    for main in dict.fromkeys([dtype, FLOAT32, INT32, np.dtype(np.complex64)]):
+        for count in _arities(op):
+            tried = _likely_patterns(main, count)
+            found += itertools.islice((p for p in tried if _takes(op, p, dtype if exactly else None)), 1)
+        if found:
+            break
+    return found
 
 
 @functools.cache
