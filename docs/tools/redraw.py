@@ -1,4 +1,4 @@
-"""Draws the pictures of the docs: those that the pages' own code saves, the README's, and the digits model's."""
+"""Draws the pictures of the docs: those that the pages' own code saves, and the digits model's."""
 
 import argparse
 import contextlib
@@ -17,13 +17,6 @@ DOCS = Path(__file__).resolve().parents[1]
 STATEMENTS = re.compile(r"^```python\n(?!>>>)(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
-@hs.Build.do
-def readme():
-    x = yield from hs.placeholder([None, 3], name="x")
-    w = yield from hs.initialized_variable(hs.ones([3, 1]), name="w")
-    return (yield from hs.render(hs.tanh(x @ hs.read_value(w), name="y")))
-
-
 @hs.Session.do
 def descend(steps):
     x = yield from hs.placeholder([2], name="x")
@@ -37,14 +30,14 @@ def descend(steps):
 
 
 def draw_all(folder):
+    folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), contextlib.redirect_stdout(io.StringIO()):
-        for page in sorted(DOCS.rglob("*.md")):
+        for page in [DOCS.parent / "README.md", *sorted(DOCS.rglob("*.md"))]:
             code = "".join(STATEMENTS.findall(page.read_text(encoding="utf-8")))
             if re.search(r'\.save\("\w+\.svg"\)', code):
-                exec(compile(code, page.name, "exec"), {"__name__": "page"})
+                exec(compile(code, page.name, "exec"), {"__name__": "page", "hs": hs})
         for picture in Path().glob("*.svg"):
             shutil.copy(picture, folder)
-    hs.draw(readme(), direction="right").save(folder / "readme.svg")
     digits = runpy.run_path(str(DOCS.parent / "examples/digits.py"))
     hs.draw(digits["create_model"](), fold=10).save(folder / "digits.svg")
 

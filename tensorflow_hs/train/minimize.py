@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-from tensorflow_hs.build.context import group, with_control_dependencies
+from tensorflow_hs.build.context import group, with_control_dependencies, with_name_scope
 from tensorflow_hs.build.monad import Build, BuildDo, action
 from tensorflow_hs.build.state import get_state, render
 from tensorflow_hs.build.tensor import Ref, TensorLike, Value, Variable, not_a_tensor
@@ -40,8 +40,9 @@ def minimize_with(minimizer: Minimizer, loss: TensorLike, variables: Iterable[Va
         for node in ancestors(nodes.by_name.__getitem__, [total.source.name], controls=False)
         if node.definition.effect is Effect.READ or any(nodes[node_name(x)].definition.gives_ref for x in node.operands)
     ]
-    gate = yield from group([reads, slopes])
-    gated = yield from with_control_dependencies(gate, Build.traverse(lambda x: render(identity(x)), slopes))
+    copies = Build.traverse(lambda x: render(identity(x)), slopes)
+    gate = group([reads, slopes]).bind(lambda done: with_control_dependencies(done, copies))
+    gated = yield from with_name_scope("gradients", gate)
     update = minimizer(chosen, gated)
     checked(update, "minimize_with")
     return (yield from update)

@@ -95,14 +95,18 @@ class Folding:
                 self.arrows.setdefault((source, target, kind), []).append(wire)
 
     def _parts(self, scope: str, members: Sequence[int]) -> list[Box]:
-        """The nodes that are right in a scope, and the scopes in it. A stand-in is in none."""
+        """The nodes that are right in a scope, and the scopes in it. A stand-in is in none.
+
+        A scope that is all one call, as a layer's is, folds under its own name or not at all.
+        """
         scopes: dict[str, Box] = {}
         calls: defaultdict[object, list[int]] = defaultdict(list)
+        is_one_call = scope != self.scope and len({_call_of(self.nodes[place]) for place in members}) == 1
         for place in members:
             node = self.nodes[place]
             end = -1 if node.op == BY_NAME else node.name.find("/", len(scope) + 1 if scope else 1)
             if end < 0:
-                calls[(node.origin.code, node.origin.offset) if node.origin and node.automatic else place].append(place)
+                calls[(node.automatic and not is_one_call and _call_of(node)) or place].append(place)
             else:
                 name = node.name[:end]
                 scopes.setdefault(name, Box(name, [], is_scope=True)).members.append(place)
@@ -122,6 +126,10 @@ class Folding:
             if source < target:
                 rows[target] = max(rows[target], rows[source] + 1)
         return sum(abs(rows[target] - rows[source]) + 2 for source, target, _ in self.arrows)
+
+
+def _call_of(node: NodeDef) -> object:
+    return node.origin and (node.origin.code, node.origin.offset)
 
 
 def _thinned(parts: list[Box], budget: int) -> list[Box]:

@@ -224,8 +224,9 @@ hs.draw(hs.no_op()).to_svg()
 def test_a_call_that_makes_many_nodes_folds_but_a_loop_over_one_op_does_not():
     @hs.Build.do
     def training():
-        w = yield from hs.initialized_variable(1.0, name="w")
-        yield from hs.minimize_with(hs.gradient_descent(0.1), hs.read_value(w), [w])
+        yield from hs.layers.dense(2, 2)
+        yield from hs.layers.dense(2, 2, name="named")
 
-    assert any(name.startswith("hs.minimize_with(") for name in graph_of(hs.draw(training(), fold=5)))
+    names = list(graph_of(hs.draw(training(), fold=5)))
+    assert [name for name in names if "dense" in name or "named" in name] == ["hs.layers.dense(2, 2)", "named/"]
     assert len(graph_of(hs.draw(chain(50), fold=5))) == 51
