@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import linecache
 import os
 import sys
@@ -14,7 +15,8 @@ import returns
 
 F = TypeVar("F", bound=Callable[..., object])
 
-_LIBRARIES = (os.path.dirname(__file__) + os.sep, os.path.dirname(returns.__file__) + os.sep, contextlib.__file__)
+_PACKAGES = [os.path.dirname(file) + os.sep for file in (__file__, returns.__file__, importlib.__file__)]
+_LIBRARIES = (*_PACKAGES, contextlib.__file__, "<frozen importlib")
 _OUR_FILES: set[str] = set()
 _BOUNDARIES: set[str] = set()
 
