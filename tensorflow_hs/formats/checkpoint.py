@@ -21,14 +21,7 @@ from tensorflow_hs.formats import table
 from tensorflow_hs.formats.checksum import checksum
 from tensorflow_hs.formats.files import PathLike, explained, read_text
 from tensorflow_hs.formats.messages import ENUMS, Message, parse, parse_text
-from tensorflow_hs.formats.tensors import (
-    LAYOUTS,
-    TYPE_NUMBERS,
-    Layout,
-    from_content,
-    listed_values,
-    read_static_shape,
-)
+from tensorflow_hs.formats.tensors import LAYOUTS, TYPE_NUMBERS, Layout, from_content, listed_values, read_static_shape
 from tensorflow_hs.graph.dtypes import STRING, Array
 from tensorflow_hs.graph.shapes import show
 

@@ -13,16 +13,7 @@ from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.constants import alike
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import RunError, ShapeError
-from tensorflow_hs.graph.dtypes import (
-    FLOAT32,
-    FLOATS,
-    INT32,
-    INT64,
-    INTEGERS,
-    REALS,
-    Array,
-    DType,
-)
+from tensorflow_hs.graph.dtypes import FLOAT32, FLOATS, INT32, INT64, INTEGERS, REALS, Array, DType
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, size_of
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype

@@ -12,17 +12,13 @@ import numpy as np
 from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError, ShapeError
-from tensorflow_hs.graph.dtypes import (
-    Array,
-)
+from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import show, size_of
 from tensorflow_hs.graph.types import TensorType, require_rank
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.indices import as_indices
-from tensorflow_hs.ops.shapes import (
-    static_int,
-)
+from tensorflow_hs.ops.shapes import static_int
 from tensorflow_hs.ops.slices import Pad, margins_in
 
 

@@ -10,18 +10,14 @@ import numpy as np
 from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.dtypes import (
-    Array,
-)
+from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, compatible, show
 from tensorflow_hs.graph.types import TensorType, same_dtype
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.fills import blank, filled_like
 from tensorflow_hs.ops.indices import of_one_dtype
-from tensorflow_hs.ops.shapes import (
-    int_in,
-)
+from tensorflow_hs.ops.shapes import int_in
 
 
 def matrices_in(x: TensorType) -> Shape:

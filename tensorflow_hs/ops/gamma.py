@@ -13,10 +13,7 @@ import numpy as np
 from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError
-from tensorflow_hs.graph.dtypes import (
-    FLOATS,
-    Array,
-)
+from tensorflow_hs.graph.dtypes import FLOATS, Array
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.error_function import polynomial
 

@@ -11,11 +11,7 @@ import numpy as np
 from tensorflow_hs.build.apply import OpOptions, apply, apply_many
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import DTypeError, RunError, ShapeError
-from tensorflow_hs.graph.dtypes import (
-    REALS,
-    Array,
-    DType,
-)
+from tensorflow_hs.graph.dtypes import REALS, Array, DType
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, broadcast, compatible, merge
 from tensorflow_hs.graph.types import TensorType, require, same_dtype

@@ -17,6 +17,7 @@ from tensorflow_hs.graph.shapes import compatible
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.arithmetic import add, multiply, square
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.broadcasting import total
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.composed import floats
 from tensorflow_hs.ops.exponentials import rsqrt
@@ -69,7 +70,7 @@ class BiasAddGrad(Channelwise):
 
     def kernel(self, x: Array) -> Any:
         others = tuple(axis for axis in range(x.ndim) if axis != self.axis % x.ndim)
-        return x.sum(others, dtype=FLOAT32 if x.dtype == np.float16 else x.dtype).astype(x.dtype)
+        return total(x, others, False).astype(x.dtype, copy=False)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [apply(BiasAdd(self.data_format), filled_like(x, 0), dy)]

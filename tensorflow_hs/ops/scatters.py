@@ -13,29 +13,15 @@ from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.constants import alike, to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import RunError, ShapeError
-from tensorflow_hs.graph.dtypes import (
-    DATA,
-    INTEGERS,
-    NUMBERS,
-    Array,
-    as_dtype,
-)
+from tensorflow_hs.graph.dtypes import DATA, INTEGERS, NUMBERS, Array, as_dtype
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, compatible, show
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.fills import blank
-from tensorflow_hs.ops.gathers import (
-    Copying,
-    combine_rows,
-)
+from tensorflow_hs.ops.gathers import Copying, combine_rows
 from tensorflow_hs.ops.indices import as_indices, check_bounds, of_one_dtype
-from tensorflow_hs.ops.shapes import (
-    expand_dims,
-    shape_of,
-    sizes_in,
-    vector,
-)
+from tensorflow_hs.ops.shapes import expand_dims, shape_of, sizes_in, vector
 
 
 def picked_shape(whole: Shape, indices: TensorType) -> Shape:

@@ -11,30 +11,14 @@ import numpy as np
 from tensorflow_hs.build.apply import OpOptions, apply, apply_many
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
-from tensorflow_hs.graph.dtypes import (
-    INT32,
-    INT64,
-    NUMBERS,
-    REALS,
-    Array,
-    DType,
-    DTypeLike,
-    as_dtype,
-)
+from tensorflow_hs.graph.dtypes import INT32, INT64, NUMBERS, REALS, Array, DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops import slices
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.gathers import (
-    places_in,
-    unsorted_segment_sum,
-)
+from tensorflow_hs.ops.gathers import places_in, unsorted_segment_sum
 from tensorflow_hs.ops.segments import unsorted_segment_min
-from tensorflow_hs.ops.shapes import (
-    expand_dims,
-    index_dtype,
-    size_along,
-)
+from tensorflow_hs.ops.shapes import expand_dims, index_dtype, size_along
 
 
 class Where(Op):

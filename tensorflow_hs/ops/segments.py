@@ -10,14 +10,7 @@ import numpy as np
 from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError, ShapeError
-from tensorflow_hs.graph.dtypes import (
-    INEXACT,
-    INTEGERS,
-    NUMBERS,
-    REALS,
-    Array,
-    DType,
-)
+from tensorflow_hs.graph.dtypes import INEXACT, INTEGERS, NUMBERS, REALS, Array, DType
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, require, require_rank
@@ -25,18 +18,10 @@ from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.casting import cast, conjugate
 from tensorflow_hs.ops.comparisons import equal
 from tensorflow_hs.ops.fills import filled_like
-from tensorflow_hs.ops.gathers import (
-    UnsortedSegmentSum,
-    gather,
-    rows_or_zeros,
-    unsorted_segment_sum,
-)
+from tensorflow_hs.ops.gathers import UnsortedSegmentSum, gather, rows_or_zeros, unsorted_segment_sum
 from tensorflow_hs.ops.indices import as_indices, check_bounds, row_shape
 from tensorflow_hs.ops.joins import with_size
-from tensorflow_hs.ops.shapes import (
-    count_in,
-    size_along,
-)
+from tensorflow_hs.ops.shapes import count_in, size_along
 
 
 def equals(a: Tensor, b: TensorLike) -> Tensor:

@@ -55,7 +55,7 @@ def shape_of(x: Tensor) -> Tensor:
 
 def size_along(x: Tensor, axis: int | Tensor) -> int | Tensor:
     """One size: a number if it is known, or else a scalar tensor."""
-    known = x.shape[axis] if x.shape is not None and isinstance(axis, int) else None
+    known = x.shape[axis] if x.shape and isinstance(axis, int) else None
     return shape(x)[axis] if known is None else known
 
 

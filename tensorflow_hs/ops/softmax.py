@@ -9,13 +9,14 @@ import numpy as np
 from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.dtypes import FLOAT32, FLOATS, Array
+from tensorflow_hs.graph.dtypes import FLOATS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import as_axis
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.arithmetic import subtract
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import reduce_sum
+from tensorflow_hs.ops.casting import widened
 from tensorflow_hs.ops.composed import floats, named
 from tensorflow_hs.ops.division import divide
 from tensorflow_hs.ops.exponentials import exp, log
@@ -67,7 +68,7 @@ def log_softmax(logits: TensorLike, axis: int = -1, **options: Unpack[OpOptions]
 
 def shifted(logits: Array) -> Array:
     """The logits less the largest of their row, in at least float32."""
-    x = logits.astype(FLOAT32) if logits.dtype == np.float16 else logits
+    x = widened(logits)
     result: Array = x - x.max(-1, keepdims=True, initial=-np.inf)
     return result
 

@@ -11,21 +11,14 @@ import numpy as np
 from tensorflow_hs.build.apply import apply
 from tensorflow_hs.build.tensor import Tensor
 from tensorflow_hs.errors import BuildError, ShapeError
-from tensorflow_hs.graph.dtypes import (
-    NUMBERS,
-    Array,
-)
+from tensorflow_hs.graph.dtypes import NUMBERS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, compatible, merge, show
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.diagonals import matrices_in
-from tensorflow_hs.ops.gathers import (
-    Copying,
-)
-from tensorflow_hs.ops.shapes import (
-    int_in,
-)
+from tensorflow_hs.ops.gathers import Copying
+from tensorflow_hs.ops.shapes import int_in
 
 _ALIGNMENTS = ("LEFT_RIGHT", "RIGHT_LEFT", "LEFT_LEFT", "RIGHT_RIGHT")
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorflow_hs.build.tensor import Expr, Tensor
 from tensorflow_hs.errors import BuildError, ShapeError
-from tensorflow_hs.graph.dtypes import FLOATS, Array, DType
+from tensorflow_hs.graph.dtypes import FLOATS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, merge
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
@@ -69,10 +69,6 @@ class _Fused(Op, abstract=True):
         return dy - self.mean(dy) - normal * self.mean(dy * normal) if self.is_training else dy
 
 
-def _as(x: Tensor, dtype: DType | None) -> Tensor:
-    return x if x.dtype == dtype else cast(x, dtype)
-
-
 @dataclass(frozen=True)
 class FusedBatchNorm(_Fused):
     """Gives the normalized images, the new moving mean and variance, and the mean and variance that it used."""
@@ -104,7 +100,7 @@ class FusedBatchNorm(_Fused):
 
     def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], x: Tensor, scale: Tensor, *rest: Tensor) -> Gradients:
         _, mean, variance = rest
-        wide, slope = _as(x, scale.dtype), _as(dy[0], scale.dtype)
+        wide, slope = cast(x, scale.dtype), cast(dy[0], scale.dtype)
         centred = wide - (self.mean(wide) if self.is_training else self.spread(mean))
         inverse = rsqrt((self.mean(square(centred)) if self.is_training else self.spread(variance)) + self.epsilon)
         normal, gain = centred * inverse, self.spread(scale) * inverse
@@ -112,7 +108,7 @@ class FusedBatchNorm(_Fused):
         if not self.is_training:
             by_mean = dy[1] + dy[3] - self.sum(by_x)
             by_variance = dy[2] + dy[4] - 0.5 * self.sum(by_x * normal * inverse)
-            return [_as(by_x, x.dtype), by_scale, by_offset, by_mean, by_variance]
+            return [cast(by_x, x.dtype), by_scale, by_offset, by_mean, by_variance]
         factor = self.exponential_avg_factor
         if not all(isinstance(each, Expr) for each in dy[1:5]):  # an output that nothing uses has unrendered zeros
             count = cast(size(x), scale.dtype) / cast(size(scale), scale.dtype)
@@ -120,7 +116,7 @@ class FusedBatchNorm(_Fused):
             of_variance = factor * dy[2] / maximum(count - 1, 1) + dy[4] / count
             by_x = by_x + self.spread(of_mean) + 2 * centred * self.spread(of_variance)
         by_moving = [(1 - factor) * each if self.reads_moving else None for each in dy[1:3]]
-        return [_as(by_x, x.dtype), by_scale, by_offset, *by_moving]
+        return [cast(by_x, x.dtype), by_scale, by_offset, *by_moving]
 
 
 class FusedBatchNormV2(FusedBatchNorm):
@@ -159,15 +155,15 @@ class FusedBatchNormGrad(_Fused):
     def gradient(self, dd: Sequence[Tensor], d: Sequence[Tensor], dy: Tensor, x: Tensor, *vectors: Tensor) -> Gradients:
         dtype = vectors[0].dtype
         scale, mean, variance, of_scale, of_offset = map(self.spread, [*vectors[:3], dd[1], dd[2]])
-        slope, inverse = _as(dy, dtype), rsqrt(variance + self.epsilon)
-        normal, of_x = (_as(x, dtype) - mean) * inverse, _as(dd[0], dtype) * inverse
+        slope, inverse = cast(dy, dtype), rsqrt(variance + self.epsilon)
+        normal, of_x = (cast(x, dtype) - mean) * inverse, cast(dd[0], dtype) * inverse
         pulled, projected = of_x * scale, self.projected(slope, normal)
         by_normal = of_scale * slope
         if self.is_training:
             by_normal = by_normal - pulled * self.mean(slope * normal) - slope * self.mean(pulled * normal)
         return [
-            _as(self.projected(pulled, normal) + of_scale * normal + of_offset, dy.dtype),
-            _as(by_normal * inverse, x.dtype),
+            cast(self.projected(pulled, normal) + of_scale * normal + of_offset, dy.dtype),
+            cast(by_normal * inverse, x.dtype),
             self.sum(of_x * projected),
             -self.sum(by_normal * inverse),
             -0.5 * self.sum(square(inverse) * (by_normal * normal + pulled * projected)),

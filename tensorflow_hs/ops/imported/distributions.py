@@ -11,9 +11,7 @@ import numpy as np
 
 from tensorflow_hs.build.apply import apply
 from tensorflow_hs.build.tensor import Tensor
-from tensorflow_hs.graph.dtypes import (
-    Array,
-)
+from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.error_function import SLOPE_AT_ZERO, Erf, complement
 from tensorflow_hs.ops.exponentials import exp, log

@@ -2,33 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from tensorflow_hs.build.apply import apply
 from tensorflow_hs.build.tensor import Tensor
-from tensorflow_hs.graph.dtypes import (
-    FLOATS,
-    INEXACT,
-    INTEGERS,
-    NUMBERS,
-    REALS,
-    Array,
-)
-from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.dtypes import FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, Array
 from tensorflow_hs.graph.shapes import Shape, merge
-from tensorflow_hs.graph.types import TensorType, require, same_dtype
+from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.arithmetic import AddN
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import conjugate, is_kind
 from tensorflow_hs.ops.comparisons import Test, equal, routed, where
 from tensorflow_hs.ops.division import RealDiv, Reciprocal, divide_no_nan, divisor
 from tensorflow_hs.ops.exponentials import log, log1p
-from tensorflow_hs.ops.fills import filled_like
-from tensorflow_hs.ops.logic import Bitwise
 from tensorflow_hs.ops.piecewise import Round, minimum
 
 
@@ -78,22 +67,6 @@ class Mod(TruncateMod):
 
 
 class Inv(Reciprocal):
-    pass
-
-
-class ReciprocalGrad(Elementwise):
-    """`-dy y^2`."""
-
-    kinds = INEXACT
-
-    def kernel(self, y: Array, dy: Array) -> Any:
-        return -dy * (y * y).conj()
-
-    def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
-        return [conjugate(dz) * (-2 * dy * conjugate(y)), apply(self, conjugate(y), dz)]
-
-
-class InvGrad(ReciprocalGrad):
     pass
 
 
@@ -156,28 +129,6 @@ class ApproximateEqual(Test):
         return np.abs(a - b) <= self.tolerance
 
 
-class Select(Op):
-    """Nothing broadcasts, but the condition may be a scalar, or a vector that chooses rows."""
-
-    type_attrs: ClassVar[Mapping[str, int]] = {"T": 1}
-
-    def infer(self, condition: TensorType, a: TensorType, b: TensorType) -> TensorType:
-        require(condition, "b")
-        shape = merge(a.shape, b.shape)
-        if condition.rank == 1 and shape is not None:
-            shape = (*(merge(shape[:1], condition.shape) or ()), *shape[1:])
-        elif condition.rank not in (None, 0, 1):
-            shape = merge(shape, condition.shape)
-        return TensorType(same_dtype(a, b), shape)
-
-    def kernel(self, condition: Array, a: Array, b: Array) -> Array:
-        return np.where(condition.reshape(condition.shape + (1,) * (a.ndim - condition.ndim)), a, b)
-
-    def gradient(self, dy: Tensor, y: Tensor, condition: Tensor, a: Tensor, b: Tensor) -> Gradients:
-        zeros = filled_like(dy, 0)
-        return [None, apply(self, condition, dy, zeros), apply(self, condition, zeros, dy)]
-
-
 class ClipByValue(Elementwise):
     kinds = REALS
 
@@ -188,24 +139,3 @@ class ClipByValue(Elementwise):
         capped, d_low = routed(dy, minimum(x, high) >= low)
         dx, d_high = routed(capped, x <= high)
         return [dx, d_low, d_high]
-
-
-class LeftShift(Bitwise):
-    def kernel(self, a: Array, b: Array) -> Array:
-        return a << _shift(b)
-
-
-class RightShift(Bitwise):
-    def kernel(self, a: Array, b: Array) -> Array:
-        return a >> _shift(b)
-
-
-def _shift(bits: Array) -> Array:
-    return bits.clip(0, 8 * bits.itemsize - 1)
-
-
-class PopulationCount(Bitwise):
-    result = np.dtype(np.uint8)
-
-    def kernel(self, x: Array) -> Any:
-        return np.bitwise_count(x.astype(f"u{x.itemsize}"))

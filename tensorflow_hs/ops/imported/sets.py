@@ -11,30 +11,16 @@ import numpy as np
 
 from tensorflow_hs.build.tensor import Tensor
 from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.dtypes import (
-    INT32,
-    REALS,
-    Array,
-    DType,
-)
+from tensorflow_hs.graph.dtypes import INT32, REALS, Array, DType
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.gathers import (
-    GatherV2,
-    places_in,
-    unsorted_segment_sum,
-)
+from tensorflow_hs.ops.gathers import GatherV2, places_in, unsorted_segment_sum
 from tensorflow_hs.ops.indices import check_bounds
 from tensorflow_hs.ops.joins import concat, with_size
 from tensorflow_hs.ops.searches import Unique, first_seen
 from tensorflow_hs.ops.segments import unsorted_segment_min
-from tensorflow_hs.ops.shapes import (
-    index_dtype,
-    int_in,
-    size_along,
-    sizes_in,
-)
+from tensorflow_hs.ops.shapes import index_dtype, int_in, size_along, sizes_in
 
 
 def _with_counts(values: Array, groups: Array) -> list[Array]:

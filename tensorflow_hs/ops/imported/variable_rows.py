@@ -12,22 +12,11 @@ from tensorflow_hs.build.apply import apply
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Tensor
 from tensorflow_hs.errors import BuildError, RunError
-from tensorflow_hs.graph.dtypes import (
-    BOOL,
-    DATA,
-    INEXACT,
-    INT32,
-    NUMBERS,
-    REALS,
-    Array,
-    DType,
-)
+from tensorflow_hs.graph.dtypes import BOOL, DATA, INEXACT, INT32, NUMBERS, REALS, Array, DType
 from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops import references, shapes
-from tensorflow_hs.ops.gathers import (
-    GatherV2,
-)
+from tensorflow_hs.ops.gathers import GatherV2
 from tensorflow_hs.ops.references import AssignAdd
 from tensorflow_hs.ops.resources import Cell, RefCell
 from tensorflow_hs.ops.scatters import GatherNd, check_updates, scatter

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from tensorflow_hs.build.tensor import Expr, Tensor
 from tensorflow_hs.ops.blocks import batch_to_space_nd, space_to_batch_nd
 from tensorflow_hs.ops.piecewise import maximum
+from tensorflow_hs.ops.shapes import size_along
 from tensorflow_hs.ops.slices import pad
-from tensorflow_hs.ops.spatial.sliding import Size, Sliding, size_of_axis
+from tensorflow_hs.ops.spatial.sliding import Size, Sliding
 
 
 class Atrous:
@@ -45,7 +46,7 @@ class Atrous:
 
     def collect_adjoint(self, dy: Tensor) -> Expr:
         if max(self._strides) > 1:  # images of zeros are shuffled in, for the places that a stride skips
-            zeros = (math.prod(self._strides) - 1) * size_of_axis(dy, 0)
+            zeros = (math.prod(self._strides) - 1) * size_along(dy, 0)
             dy = pad(dy, [[0, zeros], *[[0, 0]] * (len(self._strides) + 1)])
             dy = batch_to_space_nd(dy, self._strides, self._unvisited)
         return space_to_batch_nd(dy, self._dilations, self._surplus)

@@ -19,12 +19,13 @@ from tensorflow_hs.graph.dtypes import FLOATS, INT32, Array
 from tensorflow_hs.graph.shapes import Shape
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.casting import widened
 from tensorflow_hs.ops.joins import concat, split
-from tensorflow_hs.ops.shapes import reshape, shape_of, sizes_in
+from tensorflow_hs.ops.shapes import reshape, shape_of, size_along, sizes_in
 from tensorflow_hs.ops.spatial.atrous import Atrous
 from tensorflow_hs.ops.spatial.correlation import correlate, filter_adjoint, input_adjoint
-from tensorflow_hs.ops.spatial.sliding import Padding, Size, Sizes, Sliding, Steps, on_every_axis, size_of_axis
-from tensorflow_hs.ops.spatial.window import Ints, places, widened
+from tensorflow_hs.ops.spatial.sliding import Padding, Size, Sizes, Sliding, Steps, on_every_axis
+from tensorflow_hs.ops.spatial.window import Ints, places
 
 _Member = TypeVar("_Member", bound="Convolution")
 
@@ -87,7 +88,7 @@ class Convolution(Sliding, abstract=True):
         op = self.member(ForInput)
         whole = apply(op, sizes, filters, dy, **options)
         if (groups := self._groups(whole.shape, filters.shape)) > 1:
-            part = integers([*self._entries(sizes)[:-1], size_of_axis(filters, -2)])
+            part = integers([*self._entries(sizes)[:-1], size_along(filters, -2)])
             return concat(_by_group(lambda w, dy: self.for_input(part, w, dy), groups, filters, dy), -1, **options)
         if not self._is_atrous():
             return whole
@@ -100,7 +101,7 @@ class Convolution(Sliding, abstract=True):
         op = self.member(ForFilter)
         whole = apply(op, x, sizes, dy)
         if (groups := self._groups(x.shape, whole.shape)) > 1:
-            part = integers([*self._entries(sizes)[:-1], size_of_axis(dy, -1) // groups])
+            part = integers([*self._entries(sizes)[:-1], size_along(dy, -1) // groups])
             return concat(_by_group(lambda x, dy: self.for_filter(x, part, dy), groups, x, dy), -1)
         if not self._is_atrous():
             return whole
@@ -120,7 +121,7 @@ class Convolution(Sliding, abstract=True):
         return replace(self, strides=(1,) * (self.rank + 2), padding="VALID", dilations=None, explicit_paddings=None)
 
     def _sizes(self, x: Tensor) -> list[Size]:
-        return [size_of_axis(x, axis) for axis in range(self.rank + 2)]
+        return [size_along(x, axis) for axis in range(self.rank + 2)]
 
     def _entries(self, sizes: Tensor) -> list[Size]:
         known = sizes.type.ints or (None,) * (self.rank + 2)
@@ -133,7 +134,7 @@ def _by_group(function: Callable[[Tensor, Tensor], Expr], groups: int, a: Tensor
 
 def _shaped(x: Tensor, known: Shape, **options: Unpack[OpOptions]) -> Expr:
     """`x`, with all that the op which it stands for knows of its shape."""
-    sizes = [size_of_axis(x, axis) if size is None else size for axis, size in enumerate(known or ())]
+    sizes = [size_along(x, axis) if size is None else size for axis, size in enumerate(known or ())]
     return reshape(x, sizes if known else shape_of(x), **options)
 
 
@@ -301,7 +302,7 @@ def conv2d_transpose(
     op, (dy, weights) = _described(Conv2DBackpropInput, strides, padding, dilations), alike(x, filters)
     sizes: Any = output_shape.tolist() if isinstance(output_shape, np.ndarray) else output_shape
     if isinstance(sizes, Sequence) and len(sizes) == 4 and sizes[0] in (-1, None) and dy.shape != ():
-        sizes = [size_of_axis(dy, 0), *sizes[1:]]
+        sizes = [size_along(dy, 0), *sizes[1:]]
     if (given := integers(sizes)).shape == (2,):
         raise ShapeError(f"conv2d_transpose needs an output shape [batch, height, width, channels], but got {sizes}.")
     return op.for_input(given, weights, dy, **options)

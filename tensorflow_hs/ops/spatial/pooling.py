@@ -14,12 +14,13 @@ from tensorflow_hs.graph.dtypes import FLOATS, INT32, INT64, REALS, Array, DType
 from tensorflow_hs.graph.shapes import compatible, merge
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.casting import widened
 from tensorflow_hs.ops.gathers import gather
-from tensorflow_hs.ops.shapes import reshape, shape_of
+from tensorflow_hs.ops.shapes import reshape, shape_of, size_along
 from tensorflow_hs.ops.slices import pad
 from tensorflow_hs.ops.spatial import pooled
-from tensorflow_hs.ops.spatial.sliding import Padding, Size, Sizes, Sliding, Steps, on_every_axis, size_of_axis
-from tensorflow_hs.ops.spatial.window import Ints, Window, places, widened
+from tensorflow_hs.ops.spatial.sliding import Padding, Size, Sizes, Sliding, Steps, on_every_axis
+from tensorflow_hs.ops.spatial.window import Ints, Window, places
 
 _Pool = TypeVar("_Pool", bound="Pool")
 
@@ -226,13 +227,13 @@ def _pool(kind: type[Pool], x: Tensor, ksize: Steps, strides: Steps, padding: Pa
         return apply(kind(ksize=taps, strides=steps, padding=padding), x, **options)
     # A box is pooled in each plane and then across the planes. TensorFlow's own ops for volumes take only float32 on
     # a CPU, and hand the whole gradient to each of several pixels that tie.
-    batch, length, *plane, channels = (size_of_axis(x, axis) for axis in range(rank + 2))
+    batch, length, *plane, channels = (size_along(x, axis) for axis in range(rank + 2))
     area: Size = 1
     if plane:
         within = kind(ksize=(1, *taps[2:]), strides=(1, *steps[2:]), padding=padding)
         x = apply(within, reshape(x, [batch * length, *plane, channels]))
-        plane = [size_of_axis(x, 1), size_of_axis(x, 2)]
+        plane = [size_along(x, 1), size_along(x, 2)]
         area = plane[0] * plane[1]
     across = kind(ksize=(*taps[:2], 1, taps[-1]), strides=(*steps[:2], 1, steps[-1]), padding=padding)
     y = apply(across, reshape(x, [batch, length, area, channels]))
-    return reshape(y, [batch, size_of_axis(y, 1), *plane, channels], **options)
+    return reshape(y, [batch, size_along(y, 1), *plane, channels], **options)

@@ -14,8 +14,9 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, merge, show
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.shapes import size_along
 from tensorflow_hs.ops.spatial.interpolation import Blend, linear, positions
-from tensorflow_hs.ops.spatial.sliding import Sizes, size_of_axis
+from tensorflow_hs.ops.spatial.sliding import Sizes
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def height_and_width(size: TensorType) -> Sizes:
 
 
 def size_of_images(x: Tensor) -> Tensor:
-    return integers([size_of_axis(x, 1), size_of_axis(x, 2)])
+    return integers([size_along(x, 1), size_along(x, 2)])
 
 
 class ResizeBilinear(Resizing):

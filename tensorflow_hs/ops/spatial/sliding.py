@@ -13,7 +13,6 @@ from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, merge, show
 from tensorflow_hs.graph.types import TensorType, require_rank
-from tensorflow_hs.ops.shapes import shape as run_time_shape
 from tensorflow_hs.ops.spatial.window import Ints, Window, slide
 
 Size: TypeAlias = int | Tensor
@@ -132,9 +131,3 @@ def on_every_axis(op: type[Sliding], what: str, steps: Steps, rank: int) -> Ints
     if len(given) not in (1, rank, rank + 2):
         raise ShapeError(f"{op.type_name} needs 1, {rank} or {rank + 2} numbers for its {what}, but got {steps}.")
     return given if len(given) > rank else (1, *given * (rank // len(given)), 1)
-
-
-def size_of_axis(x: Tensor, axis: int) -> Size:
-    """One size of a tensor: a number if it is known."""
-    known = x.shape[axis] if x.shape else None
-    return run_time_shape(x)[axis] if known is None else known

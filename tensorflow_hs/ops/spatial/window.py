@@ -169,8 +169,3 @@ def tiles(shape: Ints, bytes_each: int, least: int = 1) -> Iterator[tuple[slice,
     for outer in np.ndindex(shape[:axis]):
         for start in range(0, shape[axis], step):
             yield (*(slice(i, i + 1) for i in outer), slice(start, start + step))
-
-
-def widened(x: Array) -> Array:
-    """Half floats are summed in single precision, which is both more accurate and what BLAS has."""
-    return x.astype(np.float32) if x.dtype == np.float16 else x

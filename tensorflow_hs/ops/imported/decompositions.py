@@ -1,65 +1,22 @@
-"""The other versions of the matrix product, and singular values."""
+"""Matrices as products of simpler ones."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
 
 from tensorflow_hs.build.apply import apply, apply_many
 from tensorflow_hs.build.tensor import Tensor
 from tensorflow_hs.errors import BuildError
-from tensorflow_hs.graph.dtypes import (
-    FLOAT32,
-    INEXACT,
-    NUMBERS,
-    Array,
-    DType,
-)
+from tensorflow_hs.graph.dtypes import INEXACT, Array
 from tensorflow_hs.graph.op import Op
-from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.casting import Cast, cast, real, widened
-from tensorflow_hs.ops.matmul import BatchMatMulV2, MatMul, adjoint, matrices
+from tensorflow_hs.ops.casting import cast, real, widened
+from tensorflow_hs.ops.matmul import BatchMatMulV2, adjoint, matrices
 from tensorflow_hs.ops.shapes import expand_dims
-
-
-class BatchMatMul(BatchMatMulV2):
-    """The two batches do not broadcast."""
-
-    def infer(self, a: TensorType, b: TensorType) -> TensorType:
-        merge(matrices(a)[0], matrices(b)[0])
-        return super().infer(a, b)
-
-
-@dataclass(frozen=True)
-class BatchMatMulV3(BatchMatMulV2):
-    """Both sides are cast to the output's dtype first."""
-
-    Tout: DType = FLOAT32
-    one_dtype = False
-    type_attrs: ClassVar[Mapping[str, int]] = {"Ta": 0, "Tb": 1}
-
-    def infer(self, a: TensorType, b: TensorType) -> TensorType:
-        require(a, NUMBERS)
-        require(b, NUMBERS)
-        return super().infer(TensorType(self.Tout, a.shape), TensorType(self.Tout, b.shape))
-
-    def kernel(self, a: Array, b: Array) -> Any:
-        return super().kernel(Cast(self.Tout).kernel(a), Cast(self.Tout).kernel(b))
-
-    def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
-        wide = super().gradient(dy, y, cast(a, self.Tout), cast(b, self.Tout))
-        return [None if dx is None else cast(dx, x.dtype) for dx, x in zip(wide, (a, b))]
-
-
-class SparseMatMul(MatMul):
-    """Its other attributes are only hints that a side has many zeros."""
-
-    type_attrs: ClassVar[Mapping[str, int]] = {"Ta": 0, "Tb": 1}
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The forms of pooling that only imported graphs have: of volumes, with a window in a tensor, and with indices."""
+"""The forms of pooling that only imported graphs have: of volumes, and with a window in a tensor."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
