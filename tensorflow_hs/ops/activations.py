@@ -13,25 +13,18 @@ from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import FLOATS, REALS, Array
-from tensorflow_hs.graph.shapes import merge
-from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.monad.action import describe
 from tensorflow_hs.ops.arithmetic import multiply, square
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.composed import floats
 from tensorflow_hs.ops.error_function import erfc
-from tensorflow_hs.ops.exponentials import sigmoid, tanh
+from tensorflow_hs.ops.exponentials import FusedGradient, sigmoid, tanh
 
 
-class Backward(Elementwise, abstract=True):
-    """Takes an activation's gradient and its input or output, of one shape, and gives the input's gradient."""
+class Backward(FusedGradient, abstract=True):
+    """Takes an activation's gradient and its input or output, and gives the input's gradient."""
 
-    broadcasts = False
     kinds = FLOATS
-
-    def infer(self, *inputs: Any, **_: Any) -> TensorType:
-        dy, x = inputs
-        return TensorType(super().infer(dy, x).dtype, merge(dy.shape, x.shape))
 
     def gradient(self, ddx: Tensor, dx: Tensor, dy: Tensor, x: Tensor) -> Gradients:
         """For an activation that is made of straight pieces."""

@@ -87,6 +87,8 @@ class ReverseSequence(Op):
     def infer(self, x: TensorType, lengths: TensorType) -> TensorType:
         require(lengths, INTEGERS)
         batch = require_rank(lengths, 1, "lengths")
+        if min(self.seq_dim, self.batch_dim) < 0:
+            raise ShapeError(f"got the axes {self.seq_dim} and {self.batch_dim} for {x}. Count them from the front.")
         if x.shape is None:
             return TensorType(x.dtype, None)
         _, across = as_axes([self.seq_dim, self.batch_dim], len(x.shape))

@@ -15,9 +15,21 @@ from tensorflow_hs.build.constants import alike
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, operator
 from tensorflow_hs.errors import RunError
 from tensorflow_hs.graph.dtypes import INEXACT, Array
+from tensorflow_hs.graph.shapes import merge
+from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import conjugate, in_int64, is_kind, widened
 from tensorflow_hs.ops.comparisons import equal, not_equal, where
+
+
+class FusedGradient(Elementwise, abstract=True):
+    """Its two inputs have one shape."""
+
+    broadcasts = False
+    kinds = INEXACT
+
+    def infer(self, *inputs: Any, **_: Any) -> TensorType:
+        return TensorType(super().infer(*inputs).dtype, merge(inputs[0].shape, inputs[1].shape))
 
 
 class Exp(Elementwise):
@@ -95,10 +107,8 @@ def sqrt(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     return apply(Sqrt(), x, **options)
 
 
-class SqrtGrad(Elementwise):
+class SqrtGrad(FusedGradient):
     """`dy / 2y`."""
-
-    kinds = INEXACT
 
     def kernel(self, y: Array, dy: Array) -> Any:
         return 0.5 * dy / y.conj()
@@ -122,10 +132,8 @@ def rsqrt(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     return apply(Rsqrt(), x, **options)
 
 
-class RsqrtGrad(Elementwise):
+class RsqrtGrad(FusedGradient):
     """`-dy y^3 / 2`."""
-
-    kinds = INEXACT
 
     def kernel(self, y: Array, dy: Array) -> Any:
         return -0.5 * dy * (y * y * y).conj()
@@ -149,10 +157,8 @@ def tanh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     return apply(Tanh(), x, **options)
 
 
-class TanhGrad(Elementwise):
+class TanhGrad(FusedGradient):
     """`dy (1 - y^2)`."""
-
-    kinds = INEXACT
 
     def kernel(self, y: Array, dy: Array) -> Any:
         return dy * (1 - y * y)
@@ -176,10 +182,8 @@ def sigmoid(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     return apply(Sigmoid(), x, **options)
 
 
-class SigmoidGrad(Elementwise):
+class SigmoidGrad(FusedGradient):
     """`dy y (1 - y)`."""
-
-    kinds = INEXACT
 
     def kernel(self, y: Array, dy: Array) -> Any:
         return dy * (y * (1 - y))

@@ -81,7 +81,8 @@ class Digamma(Special):
         far = z + _SHIFT
         series = polynomial([b / n for n, b in reversed(_BERNOULLI.items())], 1 / (far * far)) / (far * far)
         result = np.log(far) - 0.5 / far - series - sum(1 / (z + step) for step in reversed(range(_SHIFT)))
-        return np.where(_is_pole(x), np.nan, np.where(x < 0, result - np.pi / np.tan(np.pi * (x - np.rint(x))), result))
+        reflected = np.where(_is_pole(x), np.nan, result - np.pi / np.tan(np.pi * (x - np.rint(x))))
+        return np.where(x < 0, reflected, result)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * polygamma(1, x)]

@@ -14,7 +14,7 @@ import numpy as np
 from tensorflow_hs.build.apply import OpOptions, apply, apply_many
 from tensorflow_hs.build.constants import alike, to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, not_a_tensor, operator
-from tensorflow_hs.errors import ShapeError
+from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, as_axis, compatible, merge, show
@@ -128,6 +128,8 @@ class ConcatV2(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tidx": -1}
 
     def infer(self, *inputs: TensorType) -> TensorType:
+        if len(inputs) < 3:
+            raise BuildError(f"needs two tensors or more and an axis, but got {len(inputs)} inputs.")
         xs, axis = inputs[:-1], int_in(inputs[-1])
         dtype, shape, first = same_dtype(*xs), None, xs[0]
         for x in xs:

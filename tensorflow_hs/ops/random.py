@@ -19,11 +19,10 @@ from tensorflow_hs.graph.dtypes import FLOAT32, FLOATS, INT32, INT64, Array, DTy
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.monad.action import describe
 from tensorflow_hs.ops.arithmetic import add
-from tensorflow_hs.ops.base import integers
 from tensorflow_hs.ops.broadcasting import broadcast_to
 from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.composed import named
-from tensorflow_hs.ops.shapes import shape_of, sizes_in
+from tensorflow_hs.ops.shapes import shape_of, sizes_in, vector
 from tensorflow_hs.ops.streams import Random
 
 
@@ -179,8 +178,7 @@ def _normal(
 
 
 def _draw(op: Random, shape: TensorLike, options: OpOptions, *bounds: Tensor) -> Build[Value]:
-    sizes = integers([shape] if isinstance(shape, int | np.integer) else shape)
-    return add_node(op, sizes, *bounds, **options).map(lambda node: Value(node, 0, node.output_type(0)))
+    return add_node(op, vector(shape), *bounds, **options).map(lambda node: Value(node, 0, node.output_type(0)))
 
 
 def _inner(op: Random, options: OpOptions) -> OpOptions:

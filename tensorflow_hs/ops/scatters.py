@@ -37,6 +37,8 @@ def picked_shape(whole: Shape, indices: TensorType) -> Shape:
 
 
 def check_updates(whole: Shape, indices: TensorType, updates: TensorType) -> None:
+    if indices.rank == 1:
+        raise ShapeError(f"needs a list of indices, each a list of coordinates, but got {indices}.")
     wanted = picked_shape(whole, indices)
     if not compatible(wanted, updates.shape):
         raise ShapeError(f"needs updates of shape {show(wanted)} for {indices} in {show(whole)}, but got {updates}.")
@@ -64,7 +66,9 @@ def scatter(combine: np.ufunc | None, target: Array, indices: Array, updates: Ar
 
 def _as_lists(indices: Tensor, updates: TensorLike) -> tuple[Tensor, TensorLike]:
     """One index and its update as lists of one, since TensorFlow's scatters take no other."""
-    return (expand_dims(indices, 0), expand_dims(updates, 0)) if indices.type.rank == 1 else (indices, updates)
+    if indices.type.rank in (None, 1):
+        return expand_dims(indices, 0), expand_dims(updates, 0)
+    return indices, updates
 
 
 class GatherNd(Op):

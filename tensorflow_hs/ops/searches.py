@@ -11,6 +11,7 @@ import numpy as np
 from tensorflow_hs.build.apply import OpOptions, apply, apply_many
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import INT32, INT64, NUMBERS, REALS, Array, DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require, require_rank
@@ -24,6 +25,8 @@ from tensorflow_hs.ops.shapes import expand_dims, index_dtype, size_along
 class Where(Op):
     def infer(self, x: TensorType) -> TensorType:
         require(x, "b" + NUMBERS)
+        if x.shape == ():
+            raise ShapeError(f"needs a tensor with at least one axis, but got {x}.")
         return TensorType(INT64, (None, x.rank))
 
     def kernel(self, x: Array) -> Array:

@@ -97,7 +97,15 @@ def rank(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
 
 
 def int_in(x: TensorType, what: str = "axis") -> int | None:
-    """The one integer that an input of an op stands for, if it is known."""
+    """The integer that a scalar input of an op stands for, if it is known."""
+    found = lone_int(x, what)
+    if x.rank:
+        raise ShapeError(f"needs a scalar for its {what}, but got {x}.")
+    return found
+
+
+def lone_int(x: TensorType, what: str = "axis") -> int | None:
+    """As `int_in`, for the few ops that take a tensor of any rank with one element."""
     found = x.ints
     if found is not None and len(found) != 1:
         raise ShapeError(f"needs one integer for its {what}, but got {x}.")
@@ -114,14 +122,14 @@ def count_in(x: TensorType, what: str) -> int | None:
 
 def axis_of(axis: Tensor) -> int | Tensor:
     """An op's axis, for its gradient: a number if it is known, or else a scalar tensor."""
-    known = int_in(axis.type)
+    known = lone_int(axis.type)
     return known if known is not None else axis if axis.shape == () else reshape(axis, [])
 
 
 def sizes_in(x: TensorType) -> tuple[int | None, ...] | None:
     """The shape that an input of an op stands for, as far as it is known."""
     sizes = x.ints
-    if x.rank not in (None, 0, 1) or len(sizes or ()) > MAX_RANK:
+    if x.rank not in (None, 1) or len(sizes or ()) > MAX_RANK:
         raise ShapeError(f"needs a vector of at most {MAX_RANK} sizes, but got {x}.")
     if sizes is not None and any(size is not None and size < 0 for size in sizes):
         raise ShapeError(f"needs sizes of 0 or more, but got {show(sizes)}. Use `shape(x)` for one that is not known.")
@@ -130,8 +138,8 @@ def sizes_in(x: TensorType) -> tuple[int | None, ...] | None:
 
 def vector(sizes: TensorLike) -> Tensor:
     """Sizes or axes as a tensor, where one number stands for a list of it."""
-    alone = isinstance(sizes, int | np.integer) or (isinstance(sizes, Tensor) and sizes.shape == ())
-    return integers([sizes] if alone else sizes)
+    found = integers([sizes] if isinstance(sizes, int | np.integer) else sizes)
+    return integers([found]) if found.shape == () else found
 
 
 class Reshape(Op):
@@ -143,7 +151,7 @@ class Reshape(Op):
         if sizes is None:
             return TensorType(x.dtype, None)
         given = [size for size in sizes if size is not None and size != -1]
-        if shape.rank not in (0, 1) or sizes.count(-1) > 1 or min(given, default=0) < 0 or len(sizes) > MAX_RANK:
+        if shape.rank not in (None, 1) or sizes.count(-1) > 1 or min(given, default=0) < 0 or len(sizes) > MAX_RANK:
             raise ShapeError(f"needs a vector of sizes with at most one -1, but got {show(sizes)}.")
         product, free = math.prod(given), len(sizes) - len(given)
         rest = None
@@ -184,7 +192,7 @@ class ExpandDims(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tdim": 1}
 
     def infer(self, x: TensorType, axis: TensorType) -> TensorType:
-        at = int_in(axis)
+        at = lone_int(axis)
         if x.shape is None or at is None:
             return TensorType(x.dtype, None if x.shape is None else (None,) * (len(x.shape) + 1))
         at = as_axis(at, len(x.shape) + 1)
@@ -195,7 +203,7 @@ class ExpandDims(Op):
         return x.reshape((*x.shape[:at], 1, *x.shape[at:]))
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axis: Tensor) -> Gradients:
-        at = int_in(axis.type)
+        at = lone_int(axis.type)
         return [reshape_like(dy, x) if at is None else squeeze(dy, at), None]
 
 

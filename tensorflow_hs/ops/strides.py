@@ -57,7 +57,7 @@ class Strided(Op, abstract=True):
             raise ShapeError(f"needs as many ends and strides as beginnings, but got {', '.join(map(str, vectors))}.")
         bounds = [ints for x in vectors if (ints := x.ints) is not None]
         items = self.index(*bounds) if len(bounds) == len(vectors) else None
-        if items is not None and items.count(...) > 1:
+        if self.ellipsis_mask & (self.ellipsis_mask - 1):
             raise ShapeError("takes at most one ellipsis.")
         if items is None or shape is None:
             return None

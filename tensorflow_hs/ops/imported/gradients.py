@@ -11,22 +11,20 @@ import numpy as np
 from tensorflow_hs.build.apply import apply
 from tensorflow_hs.build.tensor import Tensor
 from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.dtypes import INEXACT, NUMBERS, Array
+from tensorflow_hs.graph.dtypes import NUMBERS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.activations import Backward
-from tensorflow_hs.ops.base import Elementwise, Gradients
+from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.casting import conjugate
-from tensorflow_hs.ops.exponentials import sigmoid
+from tensorflow_hs.ops.exponentials import FusedGradient, sigmoid
 from tensorflow_hs.ops.gathers import combine_rows
 from tensorflow_hs.ops.piecewise import sign
 from tensorflow_hs.ops.slices import MirrorPad, margins_in
 
 
-class ReciprocalGrad(Elementwise):
+class ReciprocalGrad(FusedGradient):
     """`-dy y^2`."""
-
-    kinds = INEXACT
 
     def kernel(self, y: Array, dy: Array) -> Any:
         return -dy * (y * y).conj()

@@ -78,7 +78,7 @@ class ResizeArea(ResizeBilinear):
     """Each new pixel is the mean over the area that it covers. As in TensorFlow, it has no gradient."""
 
     def blend(self, old: int, new: int) -> Blend:
-        width = scale(old, new, self.align_corners)
+        width = scale(old, new, self.align_corners) or np.float32(1)  # it is 0 for one pixel, by the corners
         edges = np.arange(new + 1, dtype=np.float32)[:, None] * width
         pixels = np.floor(edges[:-1]) + np.arange(np.ceil(width) + 1, dtype=np.float32)
         covered = np.minimum(pixels + 1, edges[1:]) - np.maximum(pixels, edges[:-1])

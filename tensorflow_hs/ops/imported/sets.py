@@ -20,7 +20,7 @@ from tensorflow_hs.ops.indices import check_bounds
 from tensorflow_hs.ops.joins import concat, with_size
 from tensorflow_hs.ops.searches import Unique, first_seen
 from tensorflow_hs.ops.segments import unsorted_segment_min
-from tensorflow_hs.ops.shapes import index_dtype, int_in, size_along, sizes_in
+from tensorflow_hs.ops.shapes import index_dtype, lone_int, size_along, sizes_in
 
 
 def _with_counts(values: Array, groups: Array) -> list[Array]:
@@ -49,7 +49,7 @@ class UniqueV2(Op):
         if axis.ints == ():
             return Unique(self.out_idx).infer(x)
         require(x, "bO" + REALS)
-        at = int_in(axis)
+        at = lone_int(axis)
         values = TensorType(x.dtype, with_size(x.shape, at, None))
         return [
             values,

@@ -11,15 +11,16 @@ import numpy as np
 from tensorflow_hs.build.apply import apply
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Tensor
-from tensorflow_hs.errors import BuildError, RunError
+from tensorflow_hs.errors import BuildError, RunError, ShapeError
 from tensorflow_hs.graph.dtypes import BOOL, DATA, INEXACT, INT32, NUMBERS, REALS, Array, DType
 from tensorflow_hs.graph.op import Effect, Op
+from tensorflow_hs.graph.shapes import compatible, show
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops import references, shapes
 from tensorflow_hs.ops.gathers import GatherV2
 from tensorflow_hs.ops.references import AssignAdd
 from tensorflow_hs.ops.resources import Cell, RefCell
-from tensorflow_hs.ops.scatters import GatherNd, check_updates, scatter
+from tensorflow_hs.ops.scatters import GatherNd, check_updates, picked_shape, scatter
 from tensorflow_hs.ops.variables import AssignAddVariableOp, ReadVariableOp, content_of
 
 
@@ -99,9 +100,11 @@ class _Scatter(Op, abstract=True):
         same_dtype(variable, updates)
         if self.coordinates:
             check_updates(variable.shape, indices, updates)
-        else:
-            rows = TensorType(indices.dtype, None if indices.shape is None else (*indices.shape, 1))
-            check_updates(variable.shape, rows, TensorType(updates.dtype, updates.shape or None))
+            return
+        rows = TensorType(indices.dtype, None if indices.shape is None else (*indices.shape, 1))
+        wanted = picked_shape(variable.shape, rows)
+        if not compatible(wanted, updates.shape or None):
+            raise ShapeError(f"needs one update, or updates of shape {show(wanted)}, but got {updates}.")
 
     def write(self, cell: Cell, indices: Array, updates: Array) -> None:
         old = cell.read()

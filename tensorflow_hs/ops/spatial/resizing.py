@@ -30,11 +30,14 @@ class Resizing(Op, abstract=True):
         """How one axis is resized."""
         return linear(positions(old, new, self.align_corners, bool(self.half_pixel_centers)), old)
 
+    def check_alignment(self) -> None:
+        if self.align_corners and self.half_pixel_centers:
+            raise BuildError("takes align_corners or half_pixel_centers, but not both.")
+
     def resized_shape(self, x: TensorType, size: TensorType) -> Sizes:
         require(x, REALS)
         batch, *old, channels = require_rank(x, 4, "images")
-        if self.align_corners and self.half_pixel_centers:
-            raise BuildError("takes align_corners or half_pixel_centers, but not both.")
+        self.check_alignment()
         if 0 in old:
             raise ShapeError(f"needs images of at least one pixel, but got {x}.")
         return batch, *height_and_width(size), channels
@@ -84,6 +87,7 @@ class ResizeBilinearGrad(Resizing):
 
     def infer(self, dy: TensorType, x: TensorType) -> TensorType:
         require(x, FLOATS)
+        self.check_alignment()
         if dy.dtype != FLOAT32:
             raise DTypeError(f"needs a float32 gradient, but got {dy}.")
         new, old = require_rank(dy, 4, "a gradient"), require_rank(x, 4, "images")

@@ -209,6 +209,7 @@ CASES = [
         )
         for attrs in ALIGNMENTS[:2]
     ),
+    Case("ResizeArea of one column", raw("ResizeArea", align_corners=True), [draw(1, 3, 1, 2), ints(7, 3)], order=0),
     *(
         Case(
             f"CropAndResize {method} to {size}",
