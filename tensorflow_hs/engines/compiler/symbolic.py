@@ -187,9 +187,9 @@ def _split(_: Symbol, x: Symbol, cuts: Any, axis: int = 0) -> list[Symbol]:
     return [x[(*before, slice(piece[0], piece[-1] + 1) if piece.size else slice(0))] for piece in pieces]
 
 
-def _pad(_: Symbol, x: Symbol, widths: Any, constant_values: Any = 0) -> Symbol:
+def _pad(_: Symbol, x: Symbol, widths: Any, mode: str = "constant", *, constant_values: Any = 0) -> Symbol:
     fill = x._as(constant_values, x.dtype)
-    if fill.shape:
+    if fill.shape or mode != "constant":
         raise UntraceableError
     for axis, pair in enumerate(np.broadcast_to(widths, (x.ndim, 2)).tolist()):
         before, after = (fill.broadcast((*x.shape[:axis], width, *x.shape[axis + 1 :])) for width in pair)

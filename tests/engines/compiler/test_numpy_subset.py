@@ -182,3 +182,8 @@ def test_a_chain_longer_than_one_loop_is_cut_without_loss(native):
 def test_code_that_needs_elements_or_may_fail_is_not_traced(function):
     with pytest.raises(UntraceableError):
         compiled(function, [whole_numbers(3, dtype=np.int32)], False)
+
+
+def test_a_mode_of_padding_is_not_taken_for_the_value_to_pad_with():
+    with pytest.raises(UntraceableError):
+        compiled(lambda x: np.pad(x, 1, "symmetric"), [np.zeros(2, bool)], False)
