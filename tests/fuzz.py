@@ -81,15 +81,18 @@ class Campaign:
         script = Script()
         names = {f"x{at}": x for at, x in enumerate(use.arrays) if use.is_data[at]}
         call = script.call(use, [f"x{at}" if use.is_data[at] else array_source(x) for at, x in enumerate(use.arrays)])
-        order = 2 if bears_gradients(use.kind) and not holds_back(use) else 0
-        source = (
-            f"check_op(lambda {', '.join(names)}: {call}, {''.join(f'{array_source(x)}, ' for x in names.values())}"
-        )
-        source += f"order={order})"
+        check = f"check_op(lambda {', '.join(names)}: {call}, {''.join(f'{array_source(x)}, ' for x in names.values())}"
+        script.names["check_op"] = testing.check_op
         self.counts["uses of ops"] += 1
-        with self.noting_faults(source), contextlib.suppress(NotSmoothError):
-            script.names["check_op"] = testing.check_op
-            script.evaluate(source)
+        for order in (2, 1, 0) if bears_gradients(use.kind) and not holds_back(use) else (0,):
+            with self.noting_faults(source := f"{check}order={order})"), contextlib.suppress(NotSmoothError):
+                try:
+                    script.evaluate(source)
+                except AssertionError as error:
+                    if re.search("has no gradient|has a gradient only", str(error)):
+                        continue
+                    raise
+            return
 
     def report(self):
         for message, source in self.faults.values():

@@ -75,7 +75,10 @@ def programs(*, ops: Iterable[OpLike] | None = None) -> st.SearchStrategy[Progra
     @st.composite
     def programs(draw: st.DrawFn) -> Program:
         lines = Statements(draw, kinds)
-        lines.some([lines.render, lines.gradient, lines.assign, lines.run, lines.minimize, lines.render, lines.group])
+        if draw(st.integers(0, 15)):
+            lines.some(
+                [lines.render, lines.gradient, lines.assign, lines.run, lines.minimize, lines.render, lines.group]
+            )
         lines.run(is_last=True)
         text = lines.script.text("Session", "program", f"[{', '.join(lines.results)}]")
         return Program(lines.script.define(text, "program")(), f"{text}\nprint(hs.run_session(program(), seed=0))\n")

@@ -20,8 +20,7 @@ from tensorflow_hs.engines.plan import Executable, Plan
 from tensorflow_hs.engines.reference import Folded, ReferenceEngine
 from tensorflow_hs.graph.dtypes import INEXACT, STRING, Array
 from tensorflow_hs.graph.op import Effect, Op
-from tensorflow_hs.graph.order import ancestors
-from tensorflow_hs.graph.records import NodeDef, spell
+from tensorflow_hs.graph.records import NodeDef, node_name, spell
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.ops.assignment import Declaration
 from tensorflow_hs.ops.resources import Cell, Handle, Resources
@@ -115,20 +114,20 @@ def shaken_session(turn: int, *, spoils: bool) -> OpenSession:
 
 def raced_variables(plan: Plan) -> set[str]:
     """Those for which inputs alone leave open the order of a write and another use, as TensorFlow would."""
-    nodes = {node.name: node for node in plan.nodes}
     variable_of: dict[str, str] = {}
-    users = defaultdict(list)
+    behind: dict[str, set[str]] = {}  # for each node, itself and those that it waits for
+    users: dict[str, list[NodeDef]] = defaultdict(list)
+    found = set()
     for node in plan.nodes:
+        unfed = [x for x in node.input if x not in plan.feeds]
+        waits = behind[node.name] = {node.name}.union(*[behind.get(node_name(x), ()) for x in unfed])
         for variable in {variable_of[name] for name in node.operands if name in variable_of}:
+            unordered = [other for other in users[variable] if other.name not in waits]
+            if unordered and any(each.definition.effect is Effect.WRITE for each in [node, *unordered]):
+                found.add(variable)
             users[variable].append(node)
         if isinstance(node.definition, Declaration):
             variable_of[node.name] = node.name
         elif node.definition.gives_ref and node.operands[0] in variable_of:
             variable_of[node.name] = variable_of[node.operands[0]]
-
-    def is_raced(found: Sequence[NodeDef]) -> bool:
-        writes = [node.name for node in found if node.definition.effect is Effect.WRITE]
-        before = {node.name: {x.name for x in ancestors(nodes.__getitem__, [node.name], plan.feeds)} for node in found}
-        return any(write not in before[other] and other not in before[write] for write in writes for other in before)
-
-    return {variable for variable, found in users.items() if is_raced(found)}
+    return found
