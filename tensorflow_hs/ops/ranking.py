@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Unpack
@@ -24,7 +25,7 @@ from tensorflow_hs.ops.shapes import count_in, reshape, shape_of
 @dataclass(frozen=True)
 class TopKV2(Op):
     sorted: bool = True
-    """If not, any order will do; ours is sorted all the same."""
+    """Only imported graphs have this off. They get the order that TensorFlow gives on a CPU."""
     index_type: DType = INT32
     outputs = 2
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tk": 1}
@@ -47,7 +48,9 @@ class TopKV2(Op):
 
     def kernel(self, x: Array, k: Array) -> list[Array]:
         count = k.item()
-        if 0 < count < x.shape[-1] // 16 and not np.isnan(x).any():
+        if not self.sorted and 1 < count < x.shape[-1] and x.size:
+            places = _as_a_heap(_descending(x), count)
+        elif 0 < count < x.shape[-1] // 16 and not np.isnan(x).any():
             chosen = _places_of_greatest(x, count)
             places = np.take_along_axis(chosen, _descending(np.take_along_axis(x, chosen, -1)), -1)
         else:
@@ -72,6 +75,21 @@ def _places_of_greatest(x: Array, count: int) -> Any:
     return np.flatnonzero(chosen).reshape(*x.shape[:-1], count) % x.shape[-1]
 
 
+def _as_a_heap(order: Array, count: int) -> Array:
+    """The first few of each row's order, as they lie in a heap of that size after the row has gone through it."""
+    heaps = []
+    for merits in (-order.argsort()).reshape(-1, order.shape[-1]).tolist():
+        heap = merits[: count + 1]
+        heapq.heapify(heap)
+        heapq.heappop(heap)
+        for merit in merits[count + 1 :]:
+            if merit > heap[0]:
+                heapq.heappop(heap)
+                heapq.heappush(heap, merit)
+        heaps.append(heap)
+    return np.take_along_axis(order, -np.reshape(heaps, (*order.shape[:-1], count)), -1)
+
+
 class Top(NamedTuple):
     values: Expr
     indices: Expr
@@ -80,8 +98,10 @@ class Top(NamedTuple):
 def top_k(x: TensorLike, k: int | Tensor = 1, sorted: bool = True, **options: Unpack[OpOptions]) -> Top:
     """The `values` and `indices` of the `k` greatest elements along the last axis. In a tie, the earlier comes first.
 
+    Without `sorted` any order would do, and they are sorted all the same.
+
     >>> import tensorflow_hs as hs
     >>> hs.run_session(hs.run(hs.top_k([1.0, 3.0, 3.0, 2.0], 3).indices)).tolist()
     [1, 2, 3]
     """
-    return Top(*apply_many(TopKV2(bool(sorted)), x, as_int32(k), **options))
+    return Top(*apply_many(TopKV2(), x, as_int32(k), **options))
