@@ -26,7 +26,7 @@ from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.gathers import rows_or_zeros
 from tensorflow_hs.ops.indices import as_indices, as_int32
 from tensorflow_hs.ops.piecewise import maximum
-from tensorflow_hs.ops.reductions import reduce_max
+from tensorflow_hs.ops.reductions import reduce_max, reduce_min
 from tensorflow_hs.ops.shapes import count_in, index_dtype, reshape, reshape_like, size
 
 
@@ -108,7 +108,7 @@ class DenseBincount(Bincount):
         if self.binary_output:
             return [None, None, None]
         count = size(dy, bins.dtype)
-        places = values + reshape_like(ranges.range(count), dy)[..., :1]
+        places = values + reduce_min(reshape_like(ranges.range(count), dy), -1, keepdims=True)
         return super().gradient(reshape(dy, [-1]), y, where(values < bins, places, count), count, weights)
 
 

@@ -85,6 +85,7 @@ BUILD_ERRORS = [
     (lambda: raw("StridedSlice", ellipsis_mask=3)(GRID, [0], [1], [1]), hs.ShapeError, "at most one ellipsis"),
     (lambda: raw("Where")(True), hs.ShapeError, "Where needs"),
     (lambda: raw("TanhGrad")(GRID, GRID[0]), hs.ShapeError, "TanhGrad needs equal shapes"),
+    (lambda: raw("SparseSegmentMeanGrad")(GRID, [0, 0], [1, 0], 1), hs.ShapeError, "MeanGrad needs .* sorted"),
     (lambda: hs.add_n([]), hs.BuildError, "AddN needs at least one"),
     (lambda: hs.add_n([GRID, GRID[0]]), hs.ShapeError, "AddN needs equal shapes"),
     (lambda: hs.matmul(GRID, GRID), hs.ShapeError, "MatMul .* inner sizes are 3 and 2"),

@@ -200,3 +200,9 @@ def test_a_bad_argument_is_refused_by_name(s, message, shape):
 
 def test_groups_whose_number_only_a_run_tells_have_their_derivatives():
     check_op(hs.conv2d, draw(1, 3, 2, 4), draw(2, 2, 2, 6))
+
+
+def test_a_pool_of_empty_volumes_has_an_empty_gradient(s):
+    x = np.zeros((1, 0, 2, 1, 2), F)
+    grad = raw("MaxPool3DGrad", ksize=(1,) * 5, strides=(1, 2, 1, 2, 1), padding="SAME")
+    assert s.run(grad(x, x, x)).shape == x.shape

@@ -46,6 +46,8 @@ class MaxPool3DGrad(MaxPoolGrad):
     type_attrs: ClassVar[Mapping[str, int]] = {"TInput": 0, "T": 2}
 
     def kernel(self, x: Array, y: Array, dy: Array) -> Array:
+        if not x.size:
+            return x
         image, best, shares = self.image(x), *(self.image(each)[..., None, None, None, :] for each in (y, dy))
         window = self.window_on(image.shape)
         frame = blank(len(x), window, image.shape[-1], x.dtype)

@@ -13,7 +13,7 @@ from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.gathers import UnsortedSegmentSum
 from tensorflow_hs.ops.indices import check_bounds
-from tensorflow_hs.ops.segments import SparseSegmentSum, SparseSegmentSumWithNumSegments, lengths
+from tensorflow_hs.ops.segments import SparseSegmentSum, SparseSegmentSumWithNumSegments, lengths, segments_in
 from tensorflow_hs.ops.shapes import size_along
 
 
@@ -43,6 +43,8 @@ class SparseSegmentSumGrad(Op):
 
     def infer(self, dy: TensorType, indices: TensorType, ids: TensorType, rows: TensorType) -> TensorType:
         require(dy, FLOATS)
+        if ids.value is not None:
+            segments_in(ids.value.reshape(-1))
         return self.forward.infer(dy, indices, TensorType(ids.dtype, ids.shape), rows)
 
     def kernel(self, dy: Array, indices: Array, ids: Array, rows: Array) -> Array:
