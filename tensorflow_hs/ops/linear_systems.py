@@ -34,11 +34,11 @@ def _square(x: TensorType) -> tuple[Shape, int | None]:
     return batch, columns if rows is None else rows
 
 
-def _batch_of(dtype: DType, batch: Shape, *sizes: int | None) -> TensorType:
+def batch_of(dtype: DType, batch: Shape, *sizes: int | None) -> TensorType:
     return TensorType(dtype, None if batch is None else (*batch, *sizes))
 
 
-def _solved(function: Callable[..., Array], *arrays: Array, fault: str = "singular") -> Array:
+def solved(function: Callable[..., Array], *arrays: Array, fault: str = "singular") -> Array:
     try:
         return function(*arrays)
     except np.linalg.LinAlgError:
@@ -61,10 +61,10 @@ class MatrixInverse(Op):
 
     def infer(self, x: TensorType) -> TensorType:
         batch, size = _square(x)
-        return _batch_of(x.dtype, batch, size, size)
+        return batch_of(x.dtype, batch, size, size)
 
     def kernel(self, x: Array) -> Array:
-        return _solved(np.linalg.inv, adjoint(x) if self.adjoint else x)
+        return solved(np.linalg.inv, adjoint(x) if self.adjoint else x)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         flip = self.adjoint
@@ -78,7 +78,7 @@ def matrix_inverse(x: TensorLike, adjoint: bool = False, **options: Unpack[OpOpt
 
 class MatrixDeterminant(Op):
     def infer(self, x: TensorType) -> TensorType:
-        return _batch_of(x.dtype, _square(x)[0])
+        return batch_of(x.dtype, _square(x)[0])
 
     def kernel(self, x: Array) -> Any:
         return np.linalg.det(x)
@@ -96,7 +96,7 @@ class LogMatrixDeterminant(Op):
     outputs = 2
 
     def infer(self, x: TensorType) -> list[TensorType]:
-        return [_batch_of(x.dtype, _square(x)[0])] * 2
+        return [batch_of(x.dtype, _square(x)[0])] * 2
 
     def kernel(self, x: Array) -> list[Array]:
         return [part.astype(x.dtype) for part in np.linalg.slogdet(x)]
@@ -123,10 +123,10 @@ class MatrixSolve(Op):
         if not compatible((size,), (rows,)):
             raise ShapeError(f"needs as many rows on the right as on the left, but got {a} and {b}.")
         joined = type(self).join_batches(batch, other_batch)
-        return _batch_of(same_dtype(a, b), joined, rows if size is None else size, columns)
+        return batch_of(same_dtype(a, b), joined, rows if size is None else size, columns)
 
     def kernel(self, a: Array, b: Array) -> Array:
-        return _solved(np.linalg.solve, adjoint(a) if self.adjoint else a, b)
+        return solved(np.linalg.solve, adjoint(a) if self.adjoint else a, b)
 
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
         db = apply(replace(self, adjoint=not self.adjoint), a, dy)
@@ -147,7 +147,7 @@ class MatrixTriangularSolve(MatrixSolve):
         a = adjoint(a) if self.adjoint else a
         # An upper triangle needs no pivots, so elimination on it is plain substitution. A lower one is turned round.
         step = -1 if self.lower != self.adjoint else 1
-        return _solved(np.linalg.solve, np.triu(a[..., ::step, ::step]), b[..., ::step, :])[..., ::step, :]
+        return solved(np.linalg.solve, np.triu(a[..., ::step, ::step]), b[..., ::step, :])[..., ::step, :]
 
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
         whole, db = super().gradient(dy, y, a, b)
@@ -168,7 +168,7 @@ class Cholesky(Op):
         return MatrixInverse().infer(x)
 
     def kernel(self, x: Array) -> Array:
-        return _solved(np.linalg.cholesky, x, fault="not positive definite")
+        return solved(np.linalg.cholesky, x, fault="not positive definite")
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         inner = _times(y, dy, True)

@@ -66,11 +66,11 @@ def test_a_node_that_it_cannot_run_is_named_and_spoils_nothing(s):
         def kernel(self, x):
             return x
 
-    no_kernel = hs.pure_op(hs.op_attr("T", np.int8)(hs.op_def("Lu")), np.ones((1, 1), np.int8))
+    no_kernel = hs.pure_op(hs.op_attr("T", np.int8)(hs.op_def("MatrixSquareRoot")), np.ones((1, 1), np.int8))
     for action, words in [
         (hs.render(hs.apply(Mine(), 1.0)), "Mine.*Python"),
         (hs.build_op(hs.op_def("Mystery")), "Mystery"),
-        (hs.render(no_kernel), "Lu"),
+        (hs.render(no_kernel), "MatrixSquareRoot"),
         (hs.with_device("/gpu:99", hs.render(1.0)), "'/gpu:99'.*CPU:0"),
         (hs.with_device("dev0", hs.render(1.0)), "'dev0'"),
     ]:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tensorflow_hs.errors import BuildError, DTypeError, RunError, ShapeError
-from tensorflow_hs.graph.dtypes import FLOAT32, INT32, REALS, Array
+from tensorflow_hs.graph.dtypes import FLOAT32, FLOATS, INT32, REALS, Array
 from tensorflow_hs.graph.op import Op
-from tensorflow_hs.graph.shapes import compatible
-from tensorflow_hs.graph.types import TensorType, require, require_rank
+from tensorflow_hs.graph.shapes import compatible, merge
+from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.ops.casting import widened
+from tensorflow_hs.ops.shapes import count_in
 from tensorflow_hs.ops.spatial.interpolation import Blend, linear
 from tensorflow_hs.ops.spatial.resizing import height_and_width
 
@@ -57,3 +61,82 @@ class CropAndResize(Op):
             at = (first + last) / 2 * (old - 1)
         inside = (at >= 0) & (at <= old - 1)
         return linear(np.floor(at + 0.5) if self.method == "nearest" else at, old), inside
+
+
+def _kept_type(boxes: TensorType, scores: TensorType, most: TensorType, *thresholds: TensorType) -> TensorType:
+    require(boxes, FLOATS)
+    same_dtype(boxes, scores)
+    merge(boxes.shape, (*require_rank(scores, 1, "scores"), 4))
+    count_in(most, "number of boxes")
+    for threshold in thresholds:
+        require(threshold, FLOATS)
+        require_rank(threshold, 0, "a threshold")
+    return TensorType(INT32, (None,))
+
+
+def _kept(boxes: Array, scores: Array, most: Array, overlap: Any, least: Any = -np.inf) -> Array:
+    """The best boxes first. Each one drops those whose intersection with it is more than `overlap` of their union."""
+    if not 0 <= overlap <= 1:
+        raise RunError(f"needs an overlap from 0 to 1, but got {overlap}.")
+    low, high = np.sort(widened(boxes).reshape(-1, 2, 2), 1).swapaxes(0, 1)
+    areas, order = (high - low).prod(1), np.argsort(-scores, stable=True)
+    left, kept = order[scores[order] > least], np.zeros(0, INT32)
+    while left.size and kept.size < most:
+        best, left = left[0], left[1:]
+        shared = (np.minimum(high[left], high[best]) - np.maximum(low[left], low[best])).clip(0).prod(1)
+        left = left[~(shared / (areas[left] + areas[best] - shared) > overlap)]  # boxes with no area give NaN, and stay
+        kept = np.append(kept, np.int32(best))
+    return kept
+
+
+@dataclass(frozen=True)
+class NonMaxSuppression(Op):
+    iou_threshold: float = 0.5
+    type_attrs: ClassVar[Mapping[str, int]] = {}
+
+    def infer(self, boxes: TensorType, scores: TensorType, most: TensorType) -> TensorType:
+        return _kept_type(boxes, scores, most)
+
+    def kernel(self, boxes: Array, scores: Array, most: Array) -> Array:
+        return _kept(boxes, scores, most, self.iou_threshold)
+
+
+class NonMaxSuppressionV2(Op):
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "T_threshold": 3}
+
+    def infer(self, boxes: TensorType, scores: TensorType, most: TensorType, overlap: TensorType) -> TensorType:
+        return _kept_type(boxes, scores, most, overlap)
+
+    def kernel(self, *inputs: Array) -> Array:
+        return _kept(*inputs)
+
+
+class NonMaxSuppressionV3(Op):
+    """It keeps only boxes whose score is above its last input."""
+
+    type_attrs = NonMaxSuppressionV2.type_attrs
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        boxes, scores, most, overlap, least = inputs
+        return _kept_type(boxes, scores, most, overlap, least)
+
+    def kernel(self, *inputs: Array) -> Array:
+        return _kept(*inputs)
+
+
+@dataclass(frozen=True)
+class NonMaxSuppressionV4(Op):
+    """It also gives the number of boxes that it kept."""
+
+    pad_to_max_output_size: bool = False
+    outputs = 2
+    type_attrs = NonMaxSuppressionV2.type_attrs
+
+    def infer(self, *inputs: TensorType) -> list[TensorType]:
+        kept, most = NonMaxSuppressionV3().infer(*inputs), count_in(inputs[2], "number of boxes")
+        return [TensorType(INT32, (most,)) if self.pad_to_max_output_size else kept, TensorType(INT32, ())]
+
+    def kernel(self, *inputs: Array) -> list[Array]:
+        kept = _kept(*inputs)
+        spare = inputs[2].item() - kept.size if self.pad_to_max_output_size else 0
+        return [np.pad(kept, (0, spare)), np.array(kept.size, INT32)]

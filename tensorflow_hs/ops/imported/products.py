@@ -1,4 +1,4 @@
-"""The other versions of the matrix product."""
+"""The other versions of the matrix product, and the adjoint as an op."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from tensorflow_hs.build.tensor import Tensor
 from tensorflow_hs.graph.dtypes import FLOAT32, NUMBERS, Array, DType
 from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, require
+from tensorflow_hs.ops.axes import Transpose
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.casting import Cast, cast
+from tensorflow_hs.ops.casting import Cast, cast, conjugate
 from tensorflow_hs.ops.matmul import BatchMatMulV2, MatMul, matrices
 
 
@@ -48,3 +49,13 @@ class SparseMatMul(MatMul):
     """Its other attributes are only hints that a side has many zeros."""
 
     type_attrs: ClassVar[Mapping[str, int]] = {"Ta": 0, "Tb": 1}
+
+
+class ConjugateTranspose(Transpose):
+    moves_data = False
+
+    def kernel(self, x: Array, perm: Array) -> Array:
+        return super().kernel(x.conj() if x.dtype.kind == "c" else x, perm)
+
+    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, perm: Tensor) -> Gradients:
+        return super().gradient(conjugate(dy), y, x, perm)

@@ -10,15 +10,15 @@ import numpy as np
 
 from tensorflow_hs.build.tensor import Tensor
 from tensorflow_hs.errors import BuildError, ShapeError
-from tensorflow_hs.graph.dtypes import BOOL, FLOAT32, FLOATS, INT32, INT64, INTEGERS, REALS, Array
+from tensorflow_hs.graph.dtypes import BOOL, FLOAT32, FLOATS, INT32, INT64, INTEGERS, REALS, Array, DType
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import merge
-from tensorflow_hs.graph.types import TensorType, require, require_rank
+from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.comparisons import equal
-from tensorflow_hs.ops.shapes import count_in, expand_dims
+from tensorflow_hs.ops.shapes import count_in, expand_dims, index_dtype
 
 
 @dataclass(frozen=True)
@@ -84,3 +84,29 @@ class Bucketize(Op):
 
     def kernel(self, x: Array) -> Any:
         return np.searchsorted(np.array(self.boundaries, FLOAT32), x, "right").astype(INT32)
+
+
+@dataclass(frozen=True)
+class LowerBound(Op):
+    """For each row of values, how many elements of its sorted row come before each."""
+
+    out_type: DType = INT32
+    comes_before: ClassVar[np.ufunc] = np.less
+
+    def infer(self, ordered: TensorType, values: TensorType) -> TensorType:
+        require(ordered, REALS)
+        same_dtype(ordered, values)
+        rows, count = require_rank(values, 2, "values")
+        shape = merge((rows, count), (require_rank(ordered, 2, "sorted rows")[0], None))
+        return TensorType(index_dtype(self.out_type), shape)
+
+    def kernel(self, ordered: Array, values: Array) -> Array:
+        found, length = np.zeros(values.shape, self.out_type), ordered.shape[1]
+        for bit in reversed(range(length.bit_length())):  # a binary search of all at once
+            further = np.minimum(found + 2**bit, length)
+            found = np.where(self.comes_before(np.take_along_axis(ordered, further - 1, 1), values), further, found)
+        return found
+
+
+class UpperBound(LowerBound):
+    comes_before = np.less_equal

@@ -103,6 +103,32 @@ CASES = [
         [draw(2, 2, 3, dtype="f8"), draw(3, 1, dtype="f8")],
     ),
     Case("SparseMatMul", raw("SparseMatMul", transpose_a=True, a_is_sparse=True), [draw(3, 2), draw(3, 1)], order=0),
+    Case("ConjugateTranspose", lambda x: raw("ConjugateTranspose")(x, [2, 0, 1]), [draw(2, 1, 3, dtype="c8")]),
+    *[
+        Case(
+            f"SparseTensorDenseMatMul_{flip}",
+            raw("SparseTensorDenseMatMul", adjoint_a=flip, adjoint_b=flip),
+            [np.int64([[0, 1], [1, 0], [1, 1]]), draw(3, dtype="c8"), np.int64([2, 2]), draw(2, 2, dtype="c8")],
+        )
+        for flip in (False, True)
+    ],
+    Case(
+        "Qr",
+        lambda x, y: [*raw("Qr", 2)(x), *raw("Qr", 2, full_matrices=True)(y)],
+        [draw(2, 2, 3), draw(3, 2)],
+        order=0,
+    ),
+    Case("Lu", raw("Lu", 2), [draw(2, 4, 4)], order=0),
+    *[
+        Case(
+            f"MatrixSolveLs_{rows}_{fast}",
+            raw("MatrixSolveLs", fast=fast),
+            [draw(2, rows, 3), draw(2, rows, 2), np.float64(0.5)],
+            order=0,
+        )
+        for rows in (2, 4)
+        for fast in (False, True)
+    ],
     Case("Svd_values", lambda x: raw("Svd", 3, compute_uv=False)(x)[0], [draw(2, 3, 2)], order=1),
     # A singular vector is defined only up to its sign.
     Case("Svd", lambda x: [abs(y) for y in raw("Svd", 3, full_matrices=True)(x)], [draw(2, 3, 2)], order=0),

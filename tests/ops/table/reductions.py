@@ -84,9 +84,15 @@ CASES = [
         lambda x, w: [raw("DenseBincount")(x, 4, w), raw("DenseBincount")(x[0], 4, w[0])],
         [TIES, draw(2, 5)],
     ),
+    Case("DenseBincount_of_no_bins", lambda x, w: raw("DenseBincount")(x, 0, w), [TIES[0], draw(5)], order=1),
     Case("DenseBincount_binary", lambda x: raw("DenseBincount", binary_output=True)(x, 6, np.int64([])), [TIES]),
     Case("Bucketize", raw("Bucketize", boundaries=(0.0, 1.0, 3.0)), [TIES]),
     Case("NthElement", lambda x: [raw("NthElement", reverse=flag)(x, 1) for flag in (False, True)], [draw(2, 4)]),
+    Case("TopKV2_unsorted", lambda x: raw("TopKV2", 2, sorted=False)(x, 5), [draw(4, 20, high=9, dtype="i4")]),
+    *[
+        Case(op_type, raw(op_type), [np.sort(TIES), np.int32([[-1, 0, 3, 2], [5, 6, 4, 5]])])
+        for op_type in ("LowerBound", "UpperBound")
+    ],
     Case("InTopKV2", lambda x, t: raw("InTopKV2")(x, t, 2), [np.float32([*TIES, *TIES]), np.int32([0, 4, 2, 7])]),
     Case("InTopK", raw("InTopK", k=2), [draw(4, 3), np.int64([0, 1, 2, 0])]),
     Case("EuclideanNorm", lambda *xs: [raw("EuclideanNorm")(x, [-1]) for x in xs], [CUBE, draw(2, dtype="c8"), TIES]),
