@@ -26,7 +26,7 @@ from tensorflow_hs.testing.smoothness import bears_gradients
 from tensorflow_hs.testing.uses import drawable, find_use, pure_ops
 
 BATCH = 100
-SHARES = {"auto": 1.0, "hot-numpy": 0.5, "hot": 0.1, "tensorflow": 0.2}
+SHARES = {"auto": 1.0, "hot-numpy": 0.5, "hot": 0.15, "tensorflow": 0.25}
 
 
 class Campaign:
@@ -44,7 +44,7 @@ class Campaign:
             kind = re.sub(r"'[\w/]+_\d+'|\[[^]]*]|\(.*|-?\d[\d.e+-]*", "", message)
             self.counts["faults"] += 1
             if kind not in self.faults:
-                print(message, file=sys.stderr)
+                print(f"\n{message}\n{source}", file=sys.stderr)
             if kind not in self.faults or len(source) < len(self.faults[kind][1]):
                 self.faults[kind] = message, source
 

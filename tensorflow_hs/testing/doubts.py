@@ -28,6 +28,7 @@ from tensorflow_hs.ops.streams import Random
 from tensorflow_hs.session.opening import OpenSession
 from tensorflow_hs.session.requests import Requests
 from tensorflow_hs.session.runtime import Runtime
+from tensorflow_hs.testing.gaps import gets_wrong
 from tensorflow_hs.testing.trial import direction
 
 
@@ -77,7 +78,7 @@ class _ShakenFold(Folded):
                     or not left_open.isdisjoint(node.operands)
                     or any(isinstance(x, Handle) and x in variables for x in inputs)
                     or not all(np.isfinite(x).all() for x in arrays if _is_inexact(x))
-                    or _is_a_known_slip(node, arrays)
+                    or gets_wrong(node, arrays)
                 )
                 if is_open and op.effect is Effect.WRITE:
                     variables.add(inputs[0])
@@ -92,13 +93,6 @@ class _ShakenFold(Folded):
                 self.engine.spoil(values[name]) if name in spoiled else values[name].copy()
                 for name in self.plan.fetches
             ]
-
-
-def _is_a_known_slip(node: NodeDef, inputs: Sequence[Any]) -> bool:
-    """TensorFlow gives NaN for a power of a complex zero, and unwritten memory for one sum over no pixels."""
-    if node.op == "Pow":
-        return bool(inputs[0].dtype.kind == "c" and not inputs[0].all())
-    return node.op == "DepthwiseConv2dNativeBackpropFilter" and not inputs[0].size
 
 
 def _is_inexact(x: object) -> TypeGuard[Array]:

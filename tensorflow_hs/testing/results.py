@@ -22,12 +22,13 @@ from tensorflow_hs.testing.actions import Program
 from tensorflow_hs.testing.closeness import as_result, difference, tolerance_of
 from tensorflow_hs.testing.doubts import shaken_session
 from tensorflow_hs.testing.engines import installed_engines, session_on
+from tensorflow_hs.testing.gaps import may_refuse
 
 ProgramLike = Program | Session[Any] | Build[Any]
 Outcome = dict[str, object]
 """Each part of a result by its place, such as "result[0]['loss']"."""
 
-Verdict = Literal["the same", "differed where it may", "refused an empty tensor"]
+Verdict = Literal["the same", "differed where it may", "refused what it lacks"]
 
 SHAKES = 12
 
@@ -50,8 +51,8 @@ def check_engines_agree(program: ProgramLike, engines: Iterable[str] | None = No
 
     Besides the engines of `open_session`, there are "hot" and "hot-numpy": "auto", compiling each plan at once to
     machine code or to numpy. The default is all that are installed. A result may differ by as much as rounding moves
-    it. TensorFlow may refuse an empty tensor, and of what depends on a race, a random op, NaN or infinity it need give
-    only the dtype and shape.
+    it. TensorFlow may refuse what its kernels are known to lack, such as empty tensors. Of what depends on a race, a
+    random op, NaN or infinity it need give only the dtype and shape.
     """
     names = installed_engines() if engines is None else list(engines)
     if isinstance(engines, str) or len(names) < 2:
@@ -66,8 +67,8 @@ def verdicts(program: ProgramLike, engines: Sequence[str]) -> dict[str, Verdict]
     for name in engines:
         got = _outcome(program, session_on(name))
         if isinstance(error := got["the outcome"], Error):
-            if name == "tensorflow" and _blames_an_empty_tensor(error, program):
-                found[name] = "refused an empty tensor"
+            if name == "tensorflow" and _is_a_known_gap(error, program):
+                found[name] = "refused what it lacks"
                 continue
             if isinstance(program, Program):
                 text = f"On the engine {name!r}, {type(error).__name__}: {error}{_script(program)}"
@@ -85,11 +86,10 @@ def verdicts(program: ProgramLike, engines: Sequence[str]) -> dict[str, Verdict]
     return found
 
 
-def _blames_an_empty_tensor(error: Error, program: ProgramLike) -> bool:
+def _is_a_known_gap(error: Error, program: ProgramLike) -> bool:
     runs: list[NodeRun] = []
     _outcome(program, session_on("reference", tracer=runs.append))
-    blamed = [run for run in runs if f"{run.node.op} {run.node.name!r}" in error.message]
-    return any(isinstance(x, np.ndarray) and not x.size for run in blamed for x in (*run.inputs, *run.outputs))
+    return any(f"{run.node.op} {run.node.name!r}" in error.message and may_refuse(run) for run in runs)
 
 
 def _script(program: ProgramLike) -> str:

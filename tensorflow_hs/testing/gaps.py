@@ -1,0 +1,33 @@
+"""Where TensorFlow's CPU kernels fall short of what an op means, so that it is no oracle there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorflow_hs.engines.plan import NodeRun
+from tensorflow_hs.graph.records import NodeDef
+
+
+def may_refuse(run: NodeRun) -> bool:
+    """Many kernels refuse an empty tensor. The public functions make none of the other cases, but a drawn op may."""
+    op, inputs = run.node.op, run.inputs
+    if any(isinstance(x, np.ndarray) and not x.size for x in (*inputs, *run.outputs)):
+        return True
+    if op.startswith("DepthwiseConv2dNative"):
+        return bool(run.node.attr["strides"][1] != run.node.attr["strides"][2])
+    if op in ("Conv3D", "Conv3DBackpropInputV2"):  # in groups
+        images = inputs[0] if op == "Conv3D" else run.outputs[0]
+        return bool(images.shape[-1] != inputs[1].shape[-2])
+    if op == "Conv3DBackpropFilterV2":
+        return bool(inputs[0].shape[-1] != run.outputs[0].shape[-2])
+    return op == "SplitV" and inputs[1].tolist() == [-1]
+
+
+def gets_wrong(node: NodeDef, inputs: Sequence[Any]) -> bool:
+    """It gives NaN for a power of a complex zero, and unwritten memory for one sum over no pixels."""
+    if node.op == "Pow":
+        return bool(inputs[0].dtype.kind == "c" and not inputs[0].all())
+    return node.op == "DepthwiseConv2dNativeBackpropFilter" and not inputs[0].size
