@@ -18,6 +18,7 @@ from tensorflow_hs.testing.script import array_source, dtype_source
 T = TypeVar("T")
 
 _SCOPES = ["a", "b"]
+_MINIMIZERS = ["hs.gradient_descent(0.125)", "hs.momentum(0.125)", "hs.adam(0.125, epsilon=0.125)"]
 _DEVICES = ["/cpu:0", "/device:CPU:0", None]
 
 
@@ -139,7 +140,7 @@ class Statements(Expressions):
         y, reached = self.loss(self.variables)
         real = [name for name in reached if self.terms[name].value.dtype.kind in FLOATS]
         if real:
-            minimizer = self.pick(["hs.gradient_descent(0.125)", "hs.momentum(0.125)"])
+            minimizer = self.pick(_MINIMIZERS)
             self.writes.append(self.bind("c", f"hs.minimize_with({minimizer}, {y.source}, [{', '.join(real)}])"))
 
     def group(self) -> None:
@@ -169,7 +170,16 @@ class Statements(Expressions):
         self.results.append(self.script.bind("out", action))
 
     def _feed(self, like: Array) -> str:
-        return array_source(like if self.draw(st.integers(0, 3)) else self.draw(arrays(like.dtype, like.shape)))
+        """Now and then it lies in memory backwards, by columns, or read-only."""
+        array = like if self.draw(st.integers(0, 3)) else self.draw(arrays(like.dtype, like.shape))
+        match self.draw(st.integers(0, 7)) if array.ndim else 0:
+            case 5:
+                return f"np.flip({array_source(np.flip(array))})"
+            case 6:
+                return f"{array_source(array.T)}.T"
+            case 7:
+                return f"np.broadcast_to({array_source(array)}, {array.shape})"
+        return array_source(array)
 
     def some(self, kinds: Sequence[Callable[[], object]]) -> None:
         """Adds one line or more. Each says whether another follows, so that the shrinker can drop any one."""
