@@ -2,7 +2,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 from hypothesis.stateful import rule, run_state_machine_as_test
@@ -11,6 +11,7 @@ import tensorflow_hs as hs
 from tensorflow_hs import testing
 from tensorflow_hs.engines.plan import plan_for
 from tensorflow_hs.engines.stepwise import Stepwise
+from tensorflow_hs.graph.op import BUILT_IN
 from tensorflow_hs.testing.doubts import raced_variables
 
 
@@ -163,6 +164,35 @@ def test_engines_may_differ_by_what_rounding_can_do_and_no_more(monkeypatch):
         testing.check_engines_agree(hs.run(hs.floor(hs.sqrt(10.0))), ["reference", "auto"])
 
 
+@pytest.mark.oracle
+def test_tensorflow_is_let_off_only_what_depends_on_a_random_op(tf, monkeypatch):
+    noisy = hs.Session.build(hs.random_normal([2])).bind(
+        lambda x: hs.run([hs.sqrt(x) > 1, hs.sqrt(x), hs.negative(2.0)])
+    )
+    testing.check_engines_agree(noisy, ["reference", "tensorflow"])
+    monkeypatch.setattr(BUILT_IN["Neg"], "kernel", lambda self, x: x)
+    with pytest.raises(AssertionError, match=r"differ in result\[2\]: -2.0 against 2.0"):
+        testing.check_engines_agree(noisy, ["reference", "tensorflow"])
+
+
+@pytest.mark.oracle
+def test_tensorflow_may_refuse_an_empty_tensor_but_not_just_any(tf):
+    testing.check_engines_agree(hs.run(hs.gather_nd(np.zeros((2, 0)), [0])), ["reference", "tensorflow"])
+    with pytest.raises(AssertionError, match="gpu:99"):
+        testing.check_engines_agree(hs.with_device("/gpu:99", hs.run(hs.negative(1))), ["reference", "tensorflow"])
+
+
+def test_a_control_input_on_a_fed_tensor_is_no_race():
+    @hs.Session.do
+    def program():
+        x, v = (yield from hs.placeholder([])), (yield from hs.variable([]))
+        write = yield from hs.with_control_dependencies(x, hs.assign(v, 1.0))
+        graph = (yield from hs.get_state()).rendered_node_defs
+        return raced_variables(plan_for(graph, {x.source.name: x.type}, [], [write.name]))
+
+    assert hs.run_session(program()) == set()
+
+
 def test_a_read_races_with_a_write_unless_an_input_orders_them():
     @hs.Build.do
     def races():
@@ -190,4 +220,4 @@ def test_a_subclass_adds_rules_that_are_held_against_the_model():
             self.model[variable] = np.asarray(self.model[variable] + 1)
 
     with pytest.raises(AssertionError, match="differs from the model"):
-        run_state_machine_as_test(Forgetful, settings=settings(report_multiple_bugs=False))
+        run_state_machine_as_test(Forgetful, settings=settings(phases=[Phase.generate], report_multiple_bugs=False))

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 import tensorflow_hs as hs
 from tensorflow_hs import testing
+from tensorflow_hs.graph.op import BUILT_IN
 from tensorflow_hs.testing.guesses import DTYPES
+from tensorflow_hs.testing.smoothness import bears_gradients
 from tensorflow_hs.testing.uses import drawable, find_use
 
 FEW = settings(max_examples=30)
@@ -84,8 +86,28 @@ def test_an_op_that_cannot_be_drawn_is_refused():
             testing.tensors(ops=[wrong])
 
 
+def test_an_op_with_an_array_for_a_field_is_drawn():
+    @dataclass(frozen=True)
+    class Scale(hs.Elementwise):
+        by: np.ndarray
+
+        def kernel(self, x):
+            return x * self.by.astype(x.dtype)
+
+    find(testing.tensors(ops=[Scale(np.array(2))]), lambda x: nodes_of(x)[-1].op == "Scale", settings=ANY_ONE)
+
+
+def test_an_op_is_differentiated_unless_it_has_no_gradient_for_some_inputs():
+    class Broken(Cube):
+        def gradient(self, dy, y, x):
+            return []
+
+    ops = [BUILT_IN["Tanh"], Broken, Cube, BUILT_IN["Zeta"], BUILT_IN["MatrixDeterminant"]]
+    assert [bears_gradients(op) for op in ops] == [True, True, False, False, False]
+
+
 def test_nearly_every_op_is_drawn_from_its_definition_alone():
-    """Most of the rest are adjoints, whose inputs must fit each other too closely. Gradients reach those."""
+    """The rest need inputs that fit each other too closely to be guessed at the first few tries."""
     places = [(dtype, shape, seed) for seed in range(3) for dtype in DTYPES[:4] for shape in [(2, 3), (2,), (1, 4, 1)]]
     ops = drawable(None)
     missed = [op.type_name for op in ops if not any(find_use(op, *place, False) for place in places)]

@@ -42,6 +42,21 @@ def test_a_fetch_beside_a_write_is_from_before_it_and_no_later_run_changes_it(s)
     assert [each.tolist() for each in seen] == [[n] * 3 for n in range(4)]
 
 
+@pytest.mark.parametrize(
+    "laid_out",
+    [
+        np.asfortranarray,
+        lambda x: np.repeat(x, 2, 1)[::-1, ::2],
+        lambda x: np.broadcast_to(x[:1], x.shape),
+        lambda x: np.frombuffer(b"?" + x.tobytes(), x.dtype, offset=1).reshape(x.shape),
+    ],
+    ids=["by columns", "strided", "broadcast", "misaligned"],
+)
+def test_a_feed_may_lie_in_memory_in_any_way(s, laid_out):
+    x, data = s.perform(hs.placeholder([None, None], np.float64)), laid_out(np.arange(361.0).reshape(19, 19))
+    np.testing.assert_array_equal(s.run(x @ x + hs.transpose(x) * 2, {x: data}), data @ data + data.T * 2)
+
+
 def test_a_control_dependency_reads_after_the_write(s):
     v, step = counter(s)
     after = s.perform(hs.with_control_dependencies(step, hs.render(hs.read_value(v) * 10)))
