@@ -26,7 +26,7 @@ from tensorflow_hs.testing.smoothness import bears_gradients
 from tensorflow_hs.testing.uses import drawable, find_use, pure_ops
 
 BATCH = 100
-SHARES = {"auto": 1.0, "hot-numpy": 0.5, "hot": 0.15, "tensorflow": 0.25}
+SHARES = {"auto": 1.0, "hot-numpy": 0.5, "hot": 0.1, "tensorflow": 0.2}
 
 
 class Campaign:
