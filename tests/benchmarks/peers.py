@@ -66,28 +66,36 @@ def dense(batch, *widths):
     return Model(loss, weights, [noise(batch, widths[0]), classes(batch)], "adam")
 
 
-def convolutional():
+def convolutional(batch=32, side=28, channels=(1, 16, 32), window=3):
     def loss(w, first, second, last, h, labels):
         for filters in first, second:
             h = w.halve(w.relu(w.convolve(h, filters)))
-        return w.cross_entropy(w.reshape(h, (32, -1)) @ last, labels)
+        return w.cross_entropy(w.reshape(h, (batch, -1)) @ last, labels)
 
-    weights = [weight(3, 3, 1, 16), weight(3, 3, 16, 32), weight(7 * 7 * 32, 10)]
-    return Model(loss, weights, [noise(32, 28, 28, 1), classes(32)])
+    weights = [*(weight(window, window, *pair) for pair in pairwise(channels)), weight(side**2 // 16 * channels[2], 10)]
+    return Model(loss, weights, [noise(batch, side, side, channels[0]), classes(batch)])
 
 
-def recurrent():
+def attention():
+    def loss(w, query, key, value, last, h, labels):
+        h = h + w.softmax((h @ query) @ w.turn(h @ key) / 8) @ (h @ value)
+        return w.cross_entropy(w.reshape(h, (16, -1)) @ last, labels)
+
+    return Model(loss, [*(weight(64, 64) for _ in range(3)), weight(64 * 64, 10)], [noise(16, 64, 64), classes(16)])
+
+
+def recurrent(steps=50):
     def loss(w, entry, memory, bias, last, sequence, labels):
         h = w.tanh(sequence[0] @ entry)
-        for step in range(1, 50):
+        for step in range(1, steps):
             h = w.tanh(sequence[step] @ entry + h @ memory + bias)
         return w.cross_entropy(h @ last, labels)
 
-    return Model(loss, [weight(8, 32), weight(32, 32), noise(32), weight(32, 10)], [noise(50, 16, 8), classes(16)])
+    return Model(loss, [weight(8, 32), weight(32, 32), noise(32), weight(32, 10)], [noise(steps, 16, 8), classes(16)])
 
 
-def long_chain():
-    return Model(lambda w, x: w.sum(w.tanh(x) * w.square(1 - x / 4) + x * w.relu(x)), [], [noise(4_000_000)], None)
+def long_chain(size=4_000_000):
+    return Model(lambda w, x: w.sum(w.tanh(x) * w.square(1 - x / 4) + x * w.relu(x)), [], [noise(size)], None)
 
 
 MODELS = {
@@ -96,6 +104,8 @@ MODELS = {
     "deep": lambda: dense(64, 256, 256, 256, 256, 256, 10),
     "wide": lambda: dense(512, 1024, 1024, 10),
     "convnet": convolutional,
+    "convnet5": lambda: convolutional(16, 32, (3, 24, 50), 5),
+    "attention": attention,
     "rnn": recurrent,
     "chain": long_chain,
 }
@@ -105,8 +115,9 @@ MODELS = {
 def ours(model, engine="auto"):
     hs = importlib.import_module("tensorflow_hs")
     words = SimpleNamespace(
-        **{name: getattr(hs, name) for name in ("square", "relu", "tanh", "reshape")},
+        **{name: getattr(hs, name) for name in ("square", "relu", "tanh", "reshape", "softmax")},
         sum=hs.reduce_sum,
+        turn=hs.matrix_transpose,
         convolve=lambda x, filters: hs.conv2d(x, filters, strides=1, padding="SAME"),
         halve=lambda x: hs.max_pool(x, ksize=2, strides=2, padding="VALID"),
         cross_entropy=lambda z, y: hs.reduce_mean(hs.softmax_cross_entropy_with_logits(labels=y, logits=z)),
@@ -134,6 +145,8 @@ def tensorflow(model):
         **{name: getattr(tf, name) for name in ("square", "tanh", "reshape")},
         sum=tf.reduce_sum,
         relu=tf.nn.relu,
+        softmax=tf.nn.softmax,
+        turn=tf.linalg.matrix_transpose,
         convolve=lambda x, filters: tf.nn.conv2d(x, filters, 1, "SAME"),
         halve=lambda x: tf.nn.max_pool2d(x, 2, 2, "VALID"),
         cross_entropy=lambda z, y: tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits_v2(y, z)),
@@ -154,6 +167,8 @@ def jax(model):
     words = SimpleNamespace(
         **{name: getattr(jnp, name) for name in ("sum", "square", "tanh", "reshape")},
         relu=jax.nn.relu,
+        softmax=jax.nn.softmax,
+        turn=jnp.matrix_transpose,
         convolve=lambda x, k: lax.conv_general_dilated(x, k, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC")),
         halve=lambda x: lax.reduce_window(x, -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID"),
         cross_entropy=lambda z, y: -(y * jax.nn.log_softmax(z)).sum() / len(y),
@@ -189,7 +204,9 @@ def torch(model):
     nn = torch.nn.functional
     words = SimpleNamespace(
         **{name: getattr(torch, name) for name in ("sum", "square", "relu", "tanh", "reshape")},
-        convolve=lambda x, filters: nn.conv2d(x.movedim(3, 1), filters.permute(3, 2, 0, 1), padding=1).movedim(1, 3),
+        softmax=lambda x: x.softmax(-1),
+        turn=lambda x: x.mT,
+        convolve=lambda x, k: nn.conv2d(x.movedim(3, 1), k.permute(3, 2, 0, 1), padding="same").movedim(1, 3),
         halve=lambda x: nn.max_pool2d(x.movedim(3, 1), 2).movedim(1, 3),
         cross_entropy=nn.cross_entropy,
     )

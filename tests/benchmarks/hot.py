@@ -1,0 +1,63 @@
+"""The peak memory of a hot plan, and how its time grows with the work. The models are those of peers.py.
+
+    python tests/benchmarks/hot.py
+
+Memory is the most that Python and numpy hold at once, from the making of the session on, as `tracemalloc` counts it. It
+leaves out the loading of the compiler. Each time is the least of many calls.
+"""
+
+import itertools
+import time
+import tracemalloc
+
+import peers
+
+from tensorflow_hs.engines.auto import forced_hot
+
+MEMORY = {"convnet": peers.convolutional, "chain": peers.long_chain}
+GROWTH = {
+    "mlp, a batch of 100 to 1,000": lambda times: peers.dense(100 * times, 784, 500, 10),
+    "convnet, a batch of 32 to 320": lambda times: peers.convolutional(32 * times),
+    "rnn, 50 to 500 steps": lambda times: peers.recurrent(50 * times),
+    "chain, 4 to 40 million floats": lambda times: peers.long_chain(4_000_000 * times),
+}
+
+
+def hot(model, numba):
+    with forced_hot(numba=numba):
+        return peers.ours(model)[0]
+
+
+def peak_megabytes(make, model):
+    make(model)()
+    tracemalloc.start()
+    step = make(model)
+    for _ in range(3):
+        step()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def seconds(step):
+    step()
+    clock = [time.perf_counter()]
+    while clock[-1] - clock[0] < 1.5 or len(clock) < 6:
+        step()
+        clock.append(time.perf_counter())
+    return min(after - before for before, after in itertools.pairwise(clock))
+
+
+def main():
+    engines = [lambda x: hot(x, True), lambda x: hot(x, False), lambda x: peers.ours(x, "reference")[0]]
+    print("| peak MB | auto | no numba | reference |\n| --- | --- | --- | --- |")
+    for name, model in MEMORY.items():
+        print(f"| {name} |", *(f"{peak_megabytes(make, model()):.1f} |" for make in engines), flush=True)
+    print("\n| ten times the work takes | auto | no numba |\n| --- | --- | --- |")
+    for name, model in GROWTH.items():
+        ratios = [seconds(make(model(10))) / seconds(make(model(1))) for make in engines[:2]]
+        print(f"| {name} |", *(f"{ratio:.1f}x |" for ratio in ratios), flush=True)
+
+
+if __name__ == "__main__":
+    main()
