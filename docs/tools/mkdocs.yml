@@ -21,7 +21,7 @@ plugins:
         python:
           paths: [../..]
           options:
-            extensions: [actions.py]
+            extensions: [docstrings.py]
             filters: ["!^_"]
             members_order: source
             separate_signature: true
