@@ -12,19 +12,19 @@ from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op
-from tensorflow_hs.graph.shapes import Shape, compatible, show
+from tensorflow_hs.graph.shapes import compatible, show
 from tensorflow_hs.graph.types import TensorType, same_dtype
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.fills import blank, filled_like
 from tensorflow_hs.ops.indices import of_one_dtype
+from tensorflow_hs.ops.matmul import matrices
 from tensorflow_hs.ops.shapes import int_in
 
 
-def matrices_in(x: TensorType) -> Shape:
-    """The shape, which must have rows and columns."""
-    if x.shape is not None and len(x.shape) < 2:
-        raise ShapeError(f"needs a matrix or a batch of them, but got {x}.")
-    return x.shape
+def _with_diagonal(fresh: Array, diagonal: Array) -> Array:
+    steps = np.arange(diagonal.shape[-1])
+    fresh[..., steps, steps] = diagonal
+    return fresh
 
 
 class MatrixDiag(Op):
@@ -34,9 +34,7 @@ class MatrixDiag(Op):
         return TensorType(x.dtype, x.shape and (*x.shape, x.shape[-1]))
 
     def kernel(self, x: Array) -> Array:
-        matrices, steps = blank((*x.shape, x.shape[-1]), x.dtype), np.arange(x.shape[-1])
-        matrices[..., steps, steps] = x
-        return matrices
+        return _with_diagonal(blank((*x.shape, x.shape[-1]), x.dtype), x)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [matrix_diag_part(dy)]
@@ -49,11 +47,10 @@ def matrix_diag(diagonal: TensorLike, **options: Unpack[OpOptions]) -> Expr:
 
 class MatrixDiagPart(Op):
     def infer(self, x: TensorType) -> TensorType:
-        sizes = matrices_in(x)
-        if sizes is None:
+        batch, rows, columns = matrices(x)
+        if batch is None:
             return TensorType(x.dtype, None)
-        rows, columns = sizes[-2:]
-        return TensorType(x.dtype, (*sizes[:-2], None if rows is None or columns is None else min(rows, columns)))
+        return TensorType(x.dtype, (*batch, None if rows is None or columns is None else min(rows, columns)))
 
     def kernel(self, x: Array) -> Array:
         return x.diagonal(0, -2, -1)
@@ -77,9 +74,7 @@ class MatrixSetDiag(Op):
         return TensorType(same_dtype(x, diagonal), x.shape)
 
     def kernel(self, x: Array, diagonal: Array) -> Array:
-        matrices, steps = x.copy(), np.arange(diagonal.shape[-1])
-        matrices[..., steps, steps] = diagonal
-        return matrices
+        return _with_diagonal(x.copy(), diagonal)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, diagonal: Tensor) -> Gradients:
         return [matrix_set_diag(dy, filled_like(diagonal, 0)), matrix_diag_part(dy)]
@@ -95,8 +90,7 @@ class MatrixBandPart(Op):
 
     def infer(self, x: TensorType, lower: TensorType, upper: TensorType) -> TensorType:
         same_dtype(lower, upper)
-        sizes = matrices_in(x) or (None, None)
-        for given, size in zip((lower, upper), sizes[-2:]):
+        for given, size in zip((lower, upper), matrices(x)[1:]):
             count = int_in(given, "number of diagonals")
             if count is not None and size is not None and count > size:
                 raise ShapeError(f"cannot keep {count} diagonals on one side of {x}. Use -1 for all.")

@@ -245,4 +245,6 @@ def split(
     sizes = as_indices(num_or_sizes)
     if sizes.shape is None or len(sizes.shape) != 1 or sizes.shape[0] is None:
         raise ShapeError(f"`split` needs a Python integer, or a known number of sizes, but got {sizes.type}.")
+    if sizes.shape == (1,) and sizes.type.ints == (-1,):  # TensorFlow's SplitV takes no -1 by itself
+        return split(x, 1, axis, **options)
     return apply_many(SplitV(sizes.shape[0]), x, sizes, as_int32(axis), **options)

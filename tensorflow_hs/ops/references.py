@@ -18,7 +18,7 @@ from tensorflow_hs.build.monad import Build, BuildDo, action
 from tensorflow_hs.build.state import add_initializer
 from tensorflow_hs.build.tensor import Ref, Tensor, TensorLike, not_a_tensor, tensor_node_name
 from tensorflow_hs.build.tensor import Variable as ResourceVariable
-from tensorflow_hs.errors import BuildError, RunError
+from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import BOOL, Array, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.records import ControlNode
@@ -27,7 +27,7 @@ from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.assignment import Assignment, Declaration, Increment
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.fills import zeros
-from tensorflow_hs.ops.resources import RefCell
+from tensorflow_hs.ops.resources import RefCell, writable
 from tensorflow_hs.ops.variables import whole
 
 
@@ -87,9 +87,7 @@ class RefWrite(Assignment, abstract=True):
         return variable
 
     def kernel(self, cell: RefCell, value: Array) -> RefCell:
-        if not isinstance(cell, RefCell):
-            raise RunError("can only write to a reference variable, and not to one that is fed.")
-        self.write(cell, value)
+        self.write(writable(cell), value)
         return cell
 
     def gradient(self, dy: Tensor, y: Tensor, variable: Tensor, value: Tensor) -> Gradients:

@@ -97,3 +97,10 @@ class RefCell(Cell):
     """A reference variable's cell, which an engine reads on behalf of each op that takes it."""
 
     __slots__ = ()
+
+
+def writable(cell: RefCell | Array) -> RefCell:
+    """What an op that writes a reference variable got for it."""
+    if not isinstance(cell, RefCell):
+        raise RunError("can only write to a reference variable, and not to one that is fed.")
+    return cell

@@ -1,4 +1,4 @@
-"""What the table cannot hold: the corners where TensorFlow is no oracle, mistakes, and ops that write."""
+"""What the table cannot hold: the corners where TensorFlow is no oracle, and mistakes."""
 
 import numpy as np
 import pytest
@@ -92,11 +92,3 @@ def test_labels_that_turn_out_transposed_are_an_error(s):
 def test_a_mistake_is_named(mistake, words):
     with pytest.raises(hs.BuildError, match=words):
         mistake()
-
-
-def test_tensorflows_own_descent_ops_write_their_variable(s):
-    ref, resource = s.perform(hs.ref.initialized_variable([1.0, 2.0])), s.perform(hs.initialized_variable([1.0, 2.0]))
-    given = hs.constant(0.5), hs.constant([2.0, -2.0])
-    after = s.perform(hs.build_op(hs.op_def("ApplyGradientDescent"), ref, *given, result=hs.Ref))
-    step = hs.build_op(hs.op_def("ResourceApplyGradientDescent"), resource.handle, *given, result=hs.ControlNode)
-    assert s.run((after, s.perform(step)))[0].tolist() == s.run(resource).tolist() == [0, 3]

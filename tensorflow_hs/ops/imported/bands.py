@@ -15,8 +15,8 @@ from tensorflow_hs.graph.dtypes import NUMBERS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, compatible, merge, show
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.ops import matmul
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.diagonals import matrices_in
 from tensorflow_hs.ops.gathers import Copying
 from tensorflow_hs.ops.shapes import int_in
 
@@ -68,13 +68,13 @@ def _band_of(x: Array, k: Array) -> _Band:
 
 
 def _packed_shape(x: TensorType, k: TensorType) -> Shape:
-    sizes, diagonals = matrices_in(x), _range_in(k)
-    if sizes is None or diagonals is None:
+    (batch, rows, columns), diagonals = matmul.matrices(x), _range_in(k)
+    if batch is None or diagonals is None:
         return None
-    (low, high), (rows, columns) = diagonals, sizes[-2:]
+    low, high = diagonals
     if rows is None or columns is None:
-        return (*sizes[:-2], *[high - low + 1] * (low != high), None)
-    return sizes[:-2] + _Band(low, high, rows, columns).packed
+        return (*batch, *[high - low + 1] * (low != high), None)
+    return batch + _Band(low, high, rows, columns).packed
 
 
 class _Banded(Copying, abstract=True):

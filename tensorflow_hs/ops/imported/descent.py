@@ -7,12 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from tensorflow_hs.errors import RunError
 from tensorflow_hs.graph.dtypes import NUMBERS, Array
 from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
-from tensorflow_hs.ops.resources import Cell, RefCell
+from tensorflow_hs.ops.resources import Cell, RefCell, writable
 from tensorflow_hs.ops.variables import content_of
 
 
@@ -42,9 +41,7 @@ class ApplyGradientDescent(Descent):
         return variable
 
     def kernel(self, cell: RefCell, rate: Array, gradient: Array) -> RefCell:
-        if not isinstance(cell, RefCell):
-            raise RunError("can only write to a reference variable, and not to one that is fed.")
-        self.descend(cell, rate, gradient)
+        self.descend(writable(cell), rate, gradient)
         return cell
 
 

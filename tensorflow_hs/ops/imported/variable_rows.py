@@ -11,7 +11,7 @@ import numpy as np
 from tensorflow_hs.build.apply import apply
 from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Tensor
-from tensorflow_hs.errors import BuildError, RunError, ShapeError
+from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import BOOL, DATA, INEXACT, INT32, NUMBERS, REALS, Array, DType
 from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.shapes import compatible, show
@@ -19,7 +19,7 @@ from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops import references, shapes
 from tensorflow_hs.ops.gathers import GatherV2
 from tensorflow_hs.ops.references import AssignAdd
-from tensorflow_hs.ops.resources import Cell, RefCell
+from tensorflow_hs.ops.resources import Cell, RefCell, writable
 from tensorflow_hs.ops.scatters import GatherNd, check_updates, picked_shape, scatter
 from tensorflow_hs.ops.variables import AssignAddVariableOp, ReadVariableOp, content_of
 
@@ -123,9 +123,7 @@ class _RefScatter(_Scatter, abstract=True):
         return variable
 
     def kernel(self, cell: RefCell, indices: Array, updates: Array) -> RefCell:
-        if not isinstance(cell, RefCell):
-            raise RunError("can only write to a reference variable, and not to one that is fed.")
-        self.write(cell, indices, updates)
+        self.write(writable(cell), indices, updates)
         return cell
 
 

@@ -39,6 +39,7 @@ def rearranged(m, x):
 
 
 CASES = [
+    Case("split_into_the_rest", lambda x: hs.split(x, [-1]), [GRID], lambda tf, x: x),
     *[same(f"rearranged_{name}", rearranged, [x]) for name, x in OTHERS.items()],
     *[
         same(f"pad_{name}", lambda m, x: m.pad(x, [[1, 0], [0, 2]]), [x])
