@@ -84,6 +84,11 @@ CASES = [
     *unary("acosh", 1.2, 3),
     *[case for name in ("floor", "ceil", "round", "erf", "erfc") for case in unary(name, complex=False)],
     *unary("lgamma", 0.5, 4, complex=False),
+    *[
+        Case(op_type, raw(op_type), [np.float64([-300, -19.9, -1, 0.01, 7, 20.1])])
+        for op_type in ("BesselI0e", "BesselI1e")
+    ],
+    Case("digamma_at_poles", hs.digamma, [np.float32([0, -1])], order=0),
     Case("digamma", hs.digamma, [np.float32([-2.3, -0.5, 0.4, 1, 30])], lambda tf, x: tf.math.digamma(x)),
     Case("zeta", lambda q: hs.zeta([[2.0], [5.0]], q), [np.float32([-1.4, 0.7, 20])]),
     Case("zeta_corners", hs.zeta, [np.float64([[0.5], [1], [2], [2.5], [3]]), np.float64([-2, -0.3, 0, 1])], order=0),
