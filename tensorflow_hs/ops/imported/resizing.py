@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tensorflow_hs.build.apply import apply
@@ -84,5 +82,4 @@ class ResizeArea(ResizeBilinear):
         covered = np.minimum(pixels + 1, edges[1:]) - np.maximum(pixels, edges[:-1])
         return Blend(pixels.astype(np.intp).clip(0, old - 1), covered.clip(0) / width)
 
-    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, size: Tensor) -> Any:
-        return Op.gradient(self)
+    gradient = Op.gradient
