@@ -89,7 +89,7 @@ class Inliner:
             raise past_limit(f"with its calls inlined it has {size.nodes:,} nodes", self._max_nodes, "max_nodes")
         spelled_out = sum(map(_own_bytes, [top, *self._bodies.values()]))
         self._allowance.spend(max(0, size.bytes - spelled_out), "inlining its calls")
-        return _by_name("node", [(node.name, node) for node in self._expand(top)])
+        return _by_name("node", [(node.name, self._reader.charged(node)) for node in self._expand(top)])
 
     def _find(self, name: str) -> Message:
         if name not in self._nodes:

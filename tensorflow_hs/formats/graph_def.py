@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.errors import Error, FormatError
+from tensorflow_hs.build.op_def import definition_of
+from tensorflow_hs.errors import BuildError, Error, FormatError
 from tensorflow_hs.formats import summaries as summaries  # A graph from a file may hold these ops.
 from tensorflow_hs.formats.attributes import Foreign, read_attribute, write_attribute
 from tensorflow_hs.formats.files import PathLike, explained, read_text, replacing
@@ -24,6 +26,8 @@ from tensorflow_hs.graph.records import GraphDef, NodeDef
 PRODUCER = 1994
 """The version of the graph format that we write."""
 _LAST_WITHOUT_SCALAR_PLACEHOLDERS = 21
+_FEW_OUTPUTS = 64
+_OUTPUT_BYTES = 512  # About what it takes to hold the type of one.
 _TEXT_SUFFIXES = (".pbtxt", ".txtpb", ".textproto")
 
 
@@ -83,7 +87,17 @@ class NodeReader:
             proto.ClearField(field)
         rest, library = proto.SerializeToString(), library if calls else b""
         unknown = Remainder(rest, library) if rest or library else None
-        return NodeDef(name, op, inputs, device, self._attrs(attr), unknown=unknown)
+        return self.charged(NodeDef(name, op, inputs, device, self._attrs(attr), unknown=unknown))
+
+    def charged(self, node: NodeDef) -> NodeDef:
+        """The node, once its outputs are paid for: one number in a `Split` can declare a million."""
+        given = node.attr.given if isinstance(node.attr, Attrs) else node.attr  # which is far quicker to go through
+        if any(type(value) is int and value > _FEW_OUTPUTS for value in given.values()):
+            count = 0
+            with suppress(BuildError, TypeError):  # A node that makes no sense is refused when it joins a graph.
+                count = definition_of(node.op, node.attr, None, None).outputs or 0
+            self._allowance.spend(count * _OUTPUT_BYTES, f"the node {node.name!r}, with its {count:,} outputs,")
+        return node
 
     def _attrs(self, attr: dict[str, Any]) -> Attrs:
         """Nodes with equal attributes share them, so a large graph takes less memory."""

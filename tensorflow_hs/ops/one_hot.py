@@ -41,6 +41,8 @@ class OneHot(Op):
 
     def kernel(self, indices: Array, depth: Array, on: Array, off: Array) -> Array:
         at = self.axis % (indices.ndim + 1)
+        if not indices.size:  # so that a huge depth costs nothing
+            return np.empty((*indices.shape[:at], depth.item(), *indices.shape[at:]), on.dtype)
         classes = np.arange(depth.item()).reshape((depth.item(),) + (1,) * (indices.ndim - at))
         return np.where(indices.reshape((*indices.shape[:at], 1, *indices.shape[at:])) == classes, on, off)
 

@@ -160,6 +160,23 @@ def test_the_limit_counts_all_that_short_constants_leave_out_and_can_be_raised()
     assert len(hs.GraphDef.from_bytes(data, max_expanded_bytes=16).node) == 4
 
 
+def test_the_limit_counts_the_outputs_that_one_number_declares():
+    many = [hs.NodeDef(f"parts_{n}", "Unpack", ("x",), attr={"num": 2**20}) for n in range(3)]
+    with pytest.raises(hs.FormatError, match=r"'parts_2', with its 1,048,576 outputs.*max_expanded_bytes"):
+        hs.GraphDef.from_bytes(hs.GraphDef(many).to_bytes())
+
+
+@pytest.mark.numpy_engines
+@pytest.mark.parametrize("op_type", ["ReadFile", "WriteFile", "SaveV2", "RestoreV2", "PrintV2", "PyFunc"])
+def test_an_imported_op_reaches_no_file_and_no_python(s, tmp_path, op_type):
+    path = hs.as_graph_def(hs.render(hs.constant(bytes(tmp_path / "out"), name="path"))).node
+    graph = hs.GraphDef([*path, hs.NodeDef("y", op_type, ("path", "path"))])
+    s.perform(hs.add_graph_def(hs.GraphDef.from_bytes(graph.to_bytes())))
+    with pytest.raises(hs.RunError, match=f"{op_type} 'y' cannot run"):
+        s.run(hs.ControlNode("y"))
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_python_kernel_can_be_drawn_but_not_saved():
     class Mine(Op):
         def kernel(self, x):

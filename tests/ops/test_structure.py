@@ -81,6 +81,10 @@ def test_a_bad_argument_is_refused_as_the_op_is_made(make, message):
         make()
 
 
+def test_no_labels_take_no_memory_however_many_classes(s):
+    assert s.run(raw("OneHot")(np.int32([]), np.int64(2**50), 1, 0)).shape == (0, 2**50)
+
+
 def test_an_imported_check_that_fails_says_why(s):
     shown = map(hs.constant, [False, b"too big:", [1, 2, 3, 4]])
     with pytest.raises(hs.RunError, match=r"Assert.* \[too big:\] \[1 2 3\.\.\.\]"):
