@@ -22,7 +22,7 @@ from tensorflow_hs.testing.engines import installed_engines
 from tensorflow_hs.testing.guesses import DTYPES
 from tensorflow_hs.testing.results import verdicts
 from tensorflow_hs.testing.script import Script, array_source
-from tensorflow_hs.testing.smoothness import bears_gradients
+from tensorflow_hs.testing.smoothness import bears_gradients, claims_the_derivative
 from tensorflow_hs.testing.uses import drawable, find_use, pure_ops
 
 BATCH = 100
@@ -84,7 +84,7 @@ class Campaign:
         check = f"check_op(lambda {', '.join(names)}: {call}, {''.join(f'{array_source(x)}, ' for x in names.values())}"
         script.names["check_op"] = testing.check_op
         self.counts["uses of ops"] += 1
-        for order in (2, 1, 0) if bears_gradients(use.kind) and not holds_back(use) else (0,):
+        for order in (2, 1, 0) if bears_gradients(use.kind) and claims_the_derivative(use.op) else (0,):
             with self.noting_faults(source := f"{check}order={order})"), contextlib.suppress(NotSmoothError):
                 try:
                     script.evaluate(source)
@@ -98,11 +98,6 @@ class Campaign:
         for message, source in self.faults.values():
             print(f"\n{message}\n{source}")
         print(f"\n{len(self.faults)} kinds of fault; {dict(self.counts)}")
-
-
-def holds_back(use):
-    """Whether the op's whole point is that its gradient is not its derivative."""
-    return use.op.type_name in ("StopGradient", "PreventGradient") or "Quant" in use.op.type_name
 
 
 def main():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,15 +43,22 @@ def bears_gradients(kind: type[Op] | Op) -> bool:
     return True
 
 
-def _slopes(use: Use, arrays: Sequence[Array], at: int) -> tuple[Array, Array] | None:
-    """The output's slope on either side as one input moves, or None outside the op's domain."""
+def claims_the_derivative(op: Op) -> bool:
+    """As in TensorFlow, some gradients are held back, pass straight through, or take a matrix to stay symmetric."""
+    return not (op.built_in and re.search("StopGradient|PreventGradient|Quant|Cholesky|SelfAdjoint", op.type_name))
+
+
+def _around(use: Use, arrays: Sequence[Array], *moving: int) -> Array | None:
+    """The outputs at five points in a row as these inputs move, or None outside the op's domain."""
     wide = [x.astype(np.result_type(x, np.float64)) if x.dtype.kind in INEXACT else x for x in arrays]
-    move = STEP * direction(np.random.default_rng(0), wide[at].shape, wide[at].dtype)
-    ys = [use.try_on([*wide[:at], np.asarray(wide[at] + side * move), *wide[at + 1 :]]) for side in (-1, 0, 1)]
-    left, middle, right = ys
-    if left is None or middle is None or right is None or not left.shape == middle.shape == right.shape:
-        return None
-    return ((middle - left) / STEP, (right - middle) / STEP) if np.isfinite([left, middle, right]).all() else None
+    generator = np.random.default_rng(0)
+    moves = {at: STEP * direction(generator, wide[at].shape, wide[at].dtype) for at in moving}
+    tried = [
+        use.try_on([np.asarray(x + side * moves[at]) if at in moves else x for at, x in enumerate(wide)])
+        for side in range(-2, 3)
+    ]
+    ys = [y for y in tried if y is not None and np.isfinite(y).all()]
+    return np.stack(ys) if len(ys) == len(tried) and len({y.shape for y in ys}) == 1 else None
 
 
 def _floats(arrays: Sequence[Array]) -> list[int]:
@@ -58,37 +66,35 @@ def _floats(arrays: Sequence[Array]) -> list[int]:
 
 
 def is_smooth_at(use: Use, arrays: Sequence[Array]) -> bool:
-    """Whether the slope is moderate, and the same on both sides."""
-    for at in _floats(arrays):
-        slopes = _slopes(use, arrays, at)
-        if slopes is None or _bends(*slopes) or (abs(slopes[0]) > STEEPEST).any():
-            return False
-    return True
+    """Whether the slope is moderate, and there is no kink. All inputs move: `divide_no_nan(0, 0)` is flat by each."""
+    ys = _around(use, arrays, *_floats(arrays))
+    return ys is not None and not _has_kink(ys) and not (abs(ys[3] - ys[2]) > STEEPEST * STEP).any()
 
 
-def _bends(left: Array, right: Array) -> bool:
-    return bool((abs(left - right) > STEEPEST * STEP * (1 + abs(left + right))).any())
+def _has_kink(ys: Array) -> bool:
+    """Whether the slope or the curvature differs between the two sides. Only float64 is fine enough for the second."""
+    slopes = np.diff(ys, axis=0) / STEP
+    sides = [slopes[1:3], np.diff(slopes, axis=0)[::2] / STEP][: 2 if np.finfo(ys.dtype).bits == 64 else 1]
+    return any((abs(left - right) > STEEPEST * STEP * (1 + abs(left + right))).any() for left, right in sides)
 
 
 @remembered
 def is_smooth(use: Use) -> bool:
     """Whether floats give floats with no kink at the usual places, and with no gradient held back on purpose."""
-    if (
-        not bears_gradients(use.kind)
-        or use.result(use.arrays).dtype.kind not in INEXACT
-        or not is_smooth_at(use, use.arrays)
-    ):
-        return False
     floats = _floats(use.arrays)
+    if not (floats and _floats([use.result(use.arrays)]) and claims_the_derivative(use.op)):
+        return False
+    if not (bears_gradients(use.kind) and is_smooth_at(use, use.arrays)):
+        return False
     for level in (0.0, 0.5, 1.0):
         tied = [np.full_like(x, level) if at in floats else x for at, x in enumerate(use.arrays)]
-        if any((slopes := _slopes(use, tied, at)) and _bends(*slopes) for at in floats):
+        if (ys := _around(use, tied, *floats)) is not None and _has_kink(ys):
             return False
     inputs = [to_tensor(x) for x in use.arrays]
-    ys = apply_many(use.op, *inputs)
+    outputs = apply_many(use.op, *inputs)
     try:
-        terms = use.op.gradient(*[ys[0] if use.op.outputs is None else ys] * 2, *inputs)
+        terms = use.op.gradient(*[outputs[0] if use.op.outputs is None else outputs] * 2, *inputs)
     except Error:
         return False
-    held_back = [_slopes(use, use.arrays, at) for at, term in enumerate(terms) if term is None and at in floats]
-    return bool(floats) and not any(slopes and slopes[0].any() for slopes in held_back)
+    held_back = [_around(use, use.arrays, at) for at, term in enumerate(terms) if term is None and at in floats]
+    return not any(ys is not None and (ys != ys[0]).any() for ys in held_back)

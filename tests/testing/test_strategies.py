@@ -11,7 +11,7 @@ import tensorflow_hs as hs
 from tensorflow_hs import testing
 from tensorflow_hs.graph.op import BUILT_IN
 from tensorflow_hs.testing.guesses import DTYPES
-from tensorflow_hs.testing.smoothness import bears_gradients
+from tensorflow_hs.testing.smoothness import bears_gradients, is_smooth_at
 from tensorflow_hs.testing.uses import drawable, find_use
 
 FEW = settings(max_examples=30)
@@ -119,6 +119,17 @@ def test_nearly_every_op_is_drawn_from_its_definition_alone():
 def test_a_differentiable_tensor_passes_the_gradient_check(tensor):
     assert not {node.op for node in nodes_of(tensor)} & {"Abs", "Relu", "Floor", "Maximum", "StopGradient", "Less"}
     testing.check_gradients(tensor)
+
+
+@FEW
+@given(testing.tensors(np.float64, (2, 2), ops=["Elu", "Softsign", "Cholesky"], differentiable=True))
+def test_a_kink_in_the_slope_and_a_gradient_by_convention_are_not_differentiable(tensor):
+    assert [node.op for node in nodes_of(tensor)] == ["Const"]
+
+
+def test_a_point_that_is_flat_by_each_input_alone_need_not_be_smooth():
+    use = find_use(BUILT_IN["DivNoNan"], np.dtype("f8"), (), 0, True)
+    assert [is_smooth_at(use, [np.array(0.0), np.array(y)]) for y in (1.0, 0.0)] == [True, False]
 
 
 def test_a_tensor_shrinks_to_one_op():
