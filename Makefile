@@ -23,7 +23,7 @@ lint: $(VENV)/.has-dev
 
 bench: $(VENV)/.has-fast $(VENV)/.has-formats $(VENV)/.has-testing
 	$(BIN)/python tests/benchmarks/peers.py
-	$(BIN)/python tests/benchmarks/hot.py
+	$(BIN)/python -m tests.benchmarks.hot
 	$(BIN)/python tests/benchmarks/once.py
 	$(BIN)/python tests/benchmarks/scaling.py
 	$(BIN)/python tests/benchmarks/importing.py

@@ -46,6 +46,12 @@ class DTypeError(BuildError):
     """Dtypes do not fit."""
 
 
+class NoAttributeError(BuildError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` works on an action or a tensor."""
+
+    __str__ = Error.__str__
+
+
 class RunError(Error):
     """A session cannot run what it was asked to."""
 
@@ -73,6 +79,7 @@ def extra(name: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f"This needs the package {error.name!r}, from the {name!r} extra. "
-            f'In a clone of tensorflow_hs, run: pip install ".[{name}]"'
+            f"This needs the {name!r} extra, as there is no module {error.name!r}. "
+            f'In a clone of tensorflow_hs, run: pip install ".[{name}]"\n'
+            f'Or, with its git URL: pip install "tensorflow_hs[{name}] @ git+URL"'
         ) from error

@@ -76,9 +76,10 @@ def caller() -> Origin | None:
     while frame is not None:
         code = frame.f_code
         if code.co_filename not in _OUR_FILES:
-            if not code.co_filename.startswith(_LIBRARIES):
+            if code.co_filename.startswith(_LIBRARIES):
+                _OUR_FILES.add(code.co_filename)
+            elif code.co_name != "__init__" or code.co_filename != "<string>":  # which `dataclass` wrote
                 return Origin(code, frame.f_lasti)
-            _OUR_FILES.add(code.co_filename)
         if code.co_qualname in _BOUNDARIES:
             break
         frame = frame.f_back

@@ -54,6 +54,56 @@ def forgotten_before_unpacking():
     return slope
 
 
+@mistake(hs.BuildError, "yield from")
+def forgotten_before_a_call():
+    x = yield from hs.placeholder([1, 3])
+    return hs.layers.dense(3, 2)(x)  # here
+
+
+@mistake(hs.BuildError, "yield from")
+def forgotten_before_a_format():
+    x = yield from hs.render(1.0)
+    return f"{hs.run(x):.3f}"  # here
+
+
+@mistake(hs.BuildError, "Use `equal`")
+def elements_compared_by_the_operator():
+    x = yield from hs.placeholder([2])
+    return hs.cast(np.ones(2) == x, np.float32)  # here
+
+
+@mistake(hs.BuildError, "Use `equal`")
+def a_mask_made_by_the_operator():
+    x = yield from hs.placeholder([2])
+    assert x not in [1, 2]
+    hs.constant(False)
+    return x * (x != 2)  # here
+
+
+@mistake(hs.BuildError, "reduce_sum")
+def a_method_of_numpys():
+    x = yield from hs.placeholder([2])
+    return x.sum()  # here
+
+
+@mistake(hs.BuildError, "until it is run")
+def a_tensor_taken_for_a_number():
+    x = yield from hs.render(1.0)
+    return float(x)  # here
+
+
+@mistake(hs.BuildError, "initialized_variable")
+def tensorflows_variable():
+    yield from hs.no_op()
+    return hs.Variable(1.0)  # here
+
+
+@mistake(hs.BuildError, "open_session")
+def tensorflows_session():
+    yield from hs.no_op()
+    return hs.Session()  # here
+
+
 @mistake(hs.BuildError, "never runs")
 def forgotten_on_a_statement():
     step = yield from hs.no_op()

@@ -12,6 +12,7 @@ import numpy as np
 
 from tensorflow_hs.brief import brief_record
 from tensorflow_hs.build.application import Application
+from tensorflow_hs.build.habits import check_not_compared
 from tensorflow_hs.build.tensor import OPERATORS, Expr, NotDataError, Tensor, TensorLike, Variable, not_a_tensor
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.attrs import key_of
@@ -77,6 +78,8 @@ def const_of(data: object, dtype: DType | None = None) -> Const:
     """The op for some data, which it holds a copy of."""
     if type(data) is float and (dtype is None or dtype is FLOAT32) and -3e38 < data < 3e38:
         return Const(np.ndarray((), FLOAT32, _FLOAT32_BITS(data)))  # the commonest case, with no checks to make
+    if type(data) is bool:
+        check_not_compared()
     if type(data) in _SEQUENCES and len(ints := cast(Sequence[int], data)) <= 8 and set(map(type, ints)) <= {int}:
         return _const_of_ints(tuple(ints), dtype)
     if not isinstance(data, _DATA) and (

@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Generator, Iterable
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, final
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, cast, final
 
 import numpy as np
 from returns.interfaces.equable import Equable
@@ -97,7 +97,9 @@ def eval_build(action: Build[A]) -> A:
 
 def as_graph_def(action: Build[object]) -> GraphDef:
     """The nodes that an action makes from the empty state, less those that it flushes."""
-    return GraphDef(run_build(action)[1].node_buffer)
+    if isinstance(action, GraphState):
+        raise BuildError("Wanted an action. For a state, use `GraphDef(state.rendered_node_defs.values())`.")
+    return GraphDef(run_build(cast(Build[object], checked(action, "as_graph_def")))[1].node_buffer)
 
 
 def starting(state: object) -> GraphState:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar, final
 import numpy as np
 from returns.maybe import Maybe, Nothing
 
+from tensorflow_hs.build import habits
 from tensorflow_hs.build.application import Application, same_expression
 from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import Array, DType
@@ -116,8 +117,12 @@ class Tensor:
         def __array__(self, *_, **__):
             raise NotDataError("A tensor has no elements until it is run. Use our ops on it, not numpy's, or `run` it.")
 
+        __float__ = __int__ = __array__
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tensor):
+            if isinstance(other, int | float | complex | list | np.ndarray | np.generic):
+                habits.note_comparison()
             return NotImplemented
         return type(self) is type(other) and same_expression(self, other)
 
@@ -129,6 +134,10 @@ class Tensor:
         source = self.source
         what = repr(spell(source.name, self.index)) if isinstance(source, NodeDef) else type_of(source.definition)
         return f"<{type(self).__name__} {what}: {self.type}>"
+
+
+for _name in habits.INSTEAD:
+    setattr(Tensor, _name, habits.absent(_name))
 
 
 class NotDataError(BuildError):
@@ -165,6 +174,10 @@ class Variable:
 
     handle: Value
     initial: Maybe[Value] = Nothing
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.handle, Tensor) or self.handle.type.content is None:
+            raise BuildError("`Variable` is the type of a variable. To make one, run `initialized_variable(value)`.")
 
     @property
     def type(self) -> TensorType:

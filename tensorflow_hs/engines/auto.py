@@ -1,6 +1,6 @@
 """The default engine: the reference engine's results, fast.
 
-A plan starts node by node. Once its runs on one set of fed shapes have taken as long as compiling would, it becomes
+A plan starts node by node. Once its runs on one set of fed shapes have cost as much as compiling would, it becomes
 straight-line numpy, and after that, with numba, machine code. So compiling never much more than doubles a wait.
 """
 
@@ -8,18 +8,19 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import math
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import IntEnum
-from time import thread_time
 from typing import Any
 
 from tensorflow_hs.engines.plan import Executable, Plan, Tracer, require_definitions
 from tensorflow_hs.engines.reference import ReferenceEngine
 from tensorflow_hs.engines.stepwise import Stepwise
+from tensorflow_hs.engines.warmth import Shapes, fingerprint, kernel_seconds
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.ops.resources import Resources
@@ -36,6 +37,10 @@ class Tier(IntEnum):
     def price(self, nodes: int) -> float:
         """Roughly the seconds that compiling takes. A large plan repeats its kernels, so their number levels off."""
         return 0.02 + 2e-4 * nodes if self is Tier.NUMPY else 0.2 + 2e-3 * min(nodes, 150) + 3e-4 * nodes
+
+    def overhead(self, nodes: int) -> float:
+        """Roughly the seconds that a run takes besides its kernels' own work."""
+        return 1e-5 + nodes * (6e-6 if self is Tier.STEPWISE else 1.5e-6)
 
 
 _forced: ContextVar[Tier | None] = ContextVar("forced", default=None)
@@ -62,61 +67,97 @@ class AutoEngine(ReferenceEngine):
     def __init__(self, resources: Resources, tracer: Tracer | None) -> None:
         super().__init__(resources, tracer)
         self.forced = _forced.get()
+        self.inherited: dict[str, int] = {}
+        """The runs that a checkpoint has counted, by the fingerprints of plans that have not run here yet."""
 
     def prepare(self, plan: Plan, graph: NodeTable) -> Executable:
         require_definitions(plan)
         stepwise = Stepwise(plan, self.resources, self.tracer)
-        return Warming(stepwise, self.forced) if self.tracer is None else stepwise  # a tracer wants every node
+        return Warming(stepwise, self.forced, self.inherited) if self.tracer is None else stepwise  # it wants each node
+
+    def runs(self, live: Iterable[Executable]) -> dict[str, int]:
+        """How often each plan has run. A checkpoint keeps this, so that a restored run rounds as the unbroken one."""
+        return self.inherited | {name: variant.runs for name, variant in _variants(live)}
+
+    def rewind(self, live: Iterable[Executable], runs: Mapping[str, int]) -> None:
+        self.inherited.clear()
+        self.inherited.update(runs)
+        for name, variant in _variants(live):
+            if name in runs:
+                variant.runs, variant.until = runs[name], 0
+                self.inherited.pop(name, None)
 
 
 @dataclass(slots=True)
 class _Variant:
     """How a plan runs on one set of fed shapes."""
 
-    run: Callable[..., list[Array]] | None = None
-    tier: Tier = Tier.STEPWISE
-    is_final: bool = False
     runs: int = 0
-    seconds: float = 0.0
+    until: float = LEAST_RUNS
+    """The number of runs at which its tier is next looked at."""
+    dues: Sequence[float] = ()
+    """The numbers of runs that pay for each tier."""
+    tier: Tier = Tier.STEPWISE
+    run: Callable[..., list[Array]] | None = None
+
+
+def _variants(live: Iterable[Executable]) -> Iterator[tuple[str, _Variant]]:
+    for each in live:
+        if isinstance(each, Warming):
+            yield from ((fingerprint(each.plan, key), variant) for key, variant in each.variants.items())
 
 
 class Warming:
-    def __init__(self, stepwise: Stepwise, forced: Tier | None) -> None:
-        self.stepwise, self.forced = stepwise, forced
+    def __init__(self, stepwise: Stepwise, forced: Tier | None, inherited: dict[str, int]) -> None:
+        self.stepwise, self.forced, self.inherited = stepwise, forced, inherited
         self.plan, self.resources = stepwise.plan, stepwise.resources
-        self.variants: dict[Hashable, _Variant] = {}  # the one used last is last
+        self.variants: dict[Shapes, _Variant] = {}  # the one used last is last
         self.compilations = 0
 
     def __call__(self, feeds: Sequence[Array]) -> list[Array]:
         key = tuple([(array.shape, array.dtype) for array in feeds])
         with self.resources.lock:
-            variant = self.variants[key] = self.variants.pop(key) if key in self.variants else _Variant()
-            if variant.is_final:
-                return variant.run(*feeds) if variant.run else self.stepwise(feeds)
-            if len(self.variants) > MOST_SHAPES:
-                del self.variants[next(iter(self.variants))]
-            if self.forced is not None:
-                variant.run, variant.is_final = self._compile(feeds, self.forced).run, True
-            elif variant.runs >= LEAST_RUNS:
-                self._promote(variant, feeds)
-            started = thread_time()
-            results = variant.run(*feeds) if variant.run else self.stepwise(feeds)
-            variant.seconds += thread_time() - started
+            variant = self.variants[key] = self.variants.pop(key) if key in self.variants else self._begin(key)
+            if variant.runs >= variant.until:
+                self._review(variant, feeds)
             variant.runs += 1
-            return results
+            return variant.run(*feeds) if variant.run else self.stepwise(feeds)
 
-    def _promote(self, variant: _Variant, feeds: Sequence[Array]) -> None:
-        tier = Tier(variant.tier + 1)
-        # The price keeps doubling, so that shapes which come and go do not compile without end.
-        if variant.seconds < tier.price(len(self.plan.nodes)) * 2 ** (self.compilations // MOST_SHAPES):
+    def _begin(self, key: Shapes) -> _Variant:
+        if len(self.variants) >= MOST_SHAPES:
+            del self.variants[next(iter(self.variants))]
+        runs = self.inherited.pop(fingerprint(self.plan, key), 0) if self.inherited else 0
+        return _Variant(runs, LEAST_RUNS if self.forced is None else 0)
+
+    def _review(self, variant: _Variant, feeds: Sequence[Array]) -> None:
+        """Moves it to the tier that its runs have paid for."""
+        if self.forced is not None:
+            variant.run, variant.until = variant.run or self._compile(feeds, self.forced).run, math.inf
             return
-        self.compilations += 1
-        try:
-            variant.run, variant.tier = self._compile(feeds, tier).run, tier
-            variant.is_final = tier is best_tier()
-        except Exception as error:  # the run can do without
-            variant.is_final = True
-            warnings.warn(f"A plan could not be compiled, so it stays slow: {error!r}", RuntimeWarning, stacklevel=2)
+        variant.dues = variant.dues or self._dues(feeds)
+        tier = Tier(sum(variant.runs >= due for due in variant.dues))
+        if tier is Tier.NATIVE:
+            tier = best_tier()
+        variant.until = min((due for due in variant.dues if due > variant.runs), default=math.inf)
+        if tier is not variant.tier:
+            self.compilations += 1
+            try:
+                variant.run, variant.tier = self._compile(feeds, tier).run if tier else None, tier
+            except Exception as error:  # the run can do without
+                variant.until = math.inf
+                message = f"A plan could not be compiled, so it stays slow: {error!r}"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+    def _dues(self, feeds: Sequence[Array]) -> tuple[float, float]:
+        nodes, kernels = len(self.plan.nodes), kernel_seconds(self.plan, feeds)
+        # The price keeps doubling, so that shapes which come and go do not compile without end.
+        markup = 2 ** (self.compilations // MOST_SHAPES)
+        first, second = (
+            markup * Tier(tier + 1).price(nodes) / (kernels + tier.overhead(nodes))
+            for tier in (Tier.STEPWISE, Tier.NUMPY)
+        )
+        first = max(first, LEAST_RUNS)
+        return first, first + max(second, 1)
 
     def _compile(self, feeds: Sequence[Array], tier: Tier, *, to_show: bool = False) -> Any:
         compile_plan = importlib.import_module("tensorflow_hs.engines.compiler.pipeline").compile_plan

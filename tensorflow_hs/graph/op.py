@@ -60,6 +60,8 @@ class Op:
     """Whether `infer` says what the output's elements are, as it does for `Const` and `Shape`."""
     moves_data: ClassVar[bool] = False
     """Whether the kernel only rearranges elements, so that it can be run on a shape that is known in part."""
+    contracts: ClassVar[bool] = False
+    """Whether it sums products as `MatMul` does, and so takes longer than its sizes suggest."""
 
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0}
     """TensorFlow's attributes that repeat the dtype of an input, with the place of that input."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+import numpy as np
+
 from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import INTEGERS, Array, DType, dtype_name, kind_names
 from tensorflow_hs.graph.quick import quick
@@ -59,7 +61,7 @@ def require(x: TensorType, kinds: str) -> None:
     """Checks that the dtype is of one of numpy's kinds, such as "f" for floats."""
     if x.dtype.kind not in kinds:
         remedy = "Use `read_value` to read a variable." if x.dtype.kind == "V" else "Use `cast`."
-        raise DTypeError(f"needs a {kind_names(kinds)} tensor, but got {x}. {remedy}")
+        raise DTypeError(f"needs a tensor of {kind_names(kinds)} elements, but got {x}. {remedy}")
 
 
 def require_rank(x: TensorType, rank: int, what: str) -> tuple[int | None, ...]:
@@ -75,5 +77,8 @@ def same_dtype(first: TensorType, *others: TensorType) -> DType:
     """The dtype that all must share."""
     for other in others:
         if other.dtype != first.dtype:
-            raise DTypeError(f"needs tensors of one dtype, but got {first} and {other}. Use `cast`.")
+            remedy = "Use `cast`."
+            if any(x.known is not None and x.dtype in (np.float64, np.int64) for x in (first, other)):
+                remedy = "A numpy array or scalar keeps its dtype: convert it with `astype`, or use `cast`."
+            raise DTypeError(f"needs tensors of one dtype, but got {first} and {other}. {remedy}")
     return first.dtype

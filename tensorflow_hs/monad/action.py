@@ -39,7 +39,10 @@ class Action(forgotten.NotItsResult, BaseContainer, Container1[A_co]):  # type: 
     fits_anywhere: ClassVar[bool] = False
     """Whether this kind of action may run inside the others: Haskell's `MonadBuild`."""
 
-    def __init__(self, instruction: Instruction) -> None:
+    def __init__(self, instruction: Instruction | None = None) -> None:
+        if instruction is None:
+            name = type(self).__name__
+            raise BuildError(f"{name} is a kind of action, which @{name}.do makes. To run a graph, see `open_session`.")
         origin = caller()
         object.__setattr__(self, "_inner_value", instruction)
         object.__setattr__(self, "origin", origin)
@@ -85,7 +88,7 @@ class Action(forgotten.NotItsResult, BaseContainer, Container1[A_co]):  # type: 
 
         In its body, `x = yield from action` runs an action and names its result.
         """
-        if not callable(function):
+        if not callable(function) or isinstance(function, Action):
             raise BuildError(f"{cls.__name__}.do decorates a generator function, but got {describe(function)}.")
         name = getattr(function, "__name__", "do")
 
@@ -215,7 +218,7 @@ def checked(thing: Any, place: str) -> Action[Any]:
 
 
 def _callable(function: Any, place: str) -> Any:
-    if callable(function):
+    if callable(function) and not isinstance(function, forgotten.NotItsResult):
         return function
     remedy = " To run one action after another, use `then`." if isinstance(function, Action) else ""
     raise BuildError(f"`{place}` needs a function, but got {describe(function)}.{remedy}")

@@ -12,16 +12,10 @@ from opcode import opmap
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from tensorflow_hs.errors import BuildError
+from tensorflow_hs.errors import BuildError, NoAttributeError
 from tensorflow_hs.origin import Origin
 
 REMEDY = "Get its result first: `x = yield from action` in a do-block, `action.bind(...)`, or `s.perform(action)`."
-
-
-class ActionAttributeError(BuildError, AttributeError):
-    """Also an `AttributeError`, so that `hasattr` works on an action."""
-
-    __str__ = BuildError.__str__
 
 
 class NotItsResult:
@@ -38,10 +32,14 @@ class NotItsResult:
         __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = _refuse
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __rmatmul__ = _refuse
         __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __abs__ = __getitem__ = __float__ = __array__ = _refuse
+        __call__ = __int__ = _refuse
         __array_ufunc__ = None
 
+        def __format__(self, spec):
+            return self._refuse() if spec else repr(self)
+
         def __getattr__(self, name):
-            raise ActionAttributeError(f"A {type(self).__name__} action has no attribute {name!r}. {REMEDY}")
+            raise NoAttributeError(f"A {type(self).__name__} action has no attribute {name!r}. {REMEDY}")
 
 
 def _next_opcode(origin: Origin) -> int | None:

@@ -45,7 +45,7 @@ class Elementwise(Op, abstract=True):
 
     def infer(self, *inputs: Any, **_: Any) -> TensorType:
         if len(inputs) != self.arity and self.arity is not None:
-            raise BuildError(f"needs {self.arity} inputs, but got {len(inputs)}.")
+            raise BuildError(f"needs {self.arity} input{'s' * (self.arity != 1)}, but got {len(inputs)}.")
         x: TensorType = inputs[0]
         shape = x.shape
         for other in inputs[1:]:

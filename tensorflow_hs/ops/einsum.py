@@ -80,6 +80,7 @@ class Einsum(Op):
 
     equation: str
     one_dtype = True
+    contracts = True
 
     def infer(self, *operands: TensorType) -> TensorType:
         if len(operands) not in (1, 2):

@@ -51,6 +51,7 @@ class MatMul(Op):
     transpose_a: bool = False
     transpose_b: bool = False
     one_dtype = True
+    contracts = True
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
         if a.rank != 2 or b.rank != 2:
@@ -77,6 +78,7 @@ class BatchMatMulV2(Op):
     adj_x: bool = False
     adj_y: bool = False
     one_dtype = True
+    contracts = True
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
         return _product_type(a, b, self.adj_x, self.adj_y)

@@ -7,7 +7,7 @@ import os
 import uuid
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ class Checkpoint:
     arrays: Mapping[str, Array]
     random: Any = None
     """Where the session's streams of random numbers had got to."""
+    runs: Mapping[str, int] = field(default_factory=dict)
+    """How often each plan had run."""
 
 
 def write(checkpoint: Checkpoint, path: Path) -> None:
@@ -39,6 +41,8 @@ def write(checkpoint: Checkpoint, path: Path) -> None:
         if stored[key].dtype != array.dtype
     }
     metadata = {"encodings": json.dumps(encodings), "random": json.dumps(checkpoint.random)}
+    if checkpoint.runs:
+        metadata["runs"] = json.dumps(checkpoint.runs)
     metadata |= {"format_version": str(VERSION), "crc32": _checksum(stored, metadata)}
     data = safetensors.numpy.save(stored, metadata)
     path = path.resolve()
@@ -72,13 +76,14 @@ def read(path: Path) -> Checkpoint:
         if metadata["crc32"] != _checksum(stored, metadata):
             raise FormatError(f"{path} is damaged: its contents do not match their checksum.")
         decoded = {key: _decoded(stored[key], **how) for key, how in json.loads(metadata["encodings"]).items()}
-        return Checkpoint(stored | decoded, json.loads(metadata["random"]))
+        runs = {name: int(count) for name, count in json.loads(metadata.get("runs", "{}")).items()}
+        return Checkpoint(stored | decoded, json.loads(metadata["random"]), runs)
     except (safetensors.SafetensorError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise FormatError(f"{path} is damaged, or is no safetensors file that numpy can read: {error}") from error
 
 
 def _checksum(stored: Mapping[str, Array], metadata: Mapping[str, str]) -> str:
-    crc = zlib.crc32((metadata["encodings"] + metadata["random"]).encode())
+    crc = zlib.crc32((metadata["encodings"] + metadata["random"] + metadata.get("runs", "")).encode())
     for key, array in sorted(stored.items()):
         crc = zlib.crc32(json.dumps([key, array.dtype.name, array.shape]).encode(), crc)
         crc = zlib.crc32(array.reshape(-1).view(np.uint8).data, crc)

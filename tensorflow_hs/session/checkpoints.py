@@ -17,6 +17,7 @@ from tensorflow_hs.build.constants import snapshot
 from tensorflow_hs.build.draft import Draft
 from tensorflow_hs.build.monad import Build, BuildDo
 from tensorflow_hs.build.tensor import Ref, Variable, output_of, rendered
+from tensorflow_hs.engines.auto import AutoEngine
 from tensorflow_hs.errors import FileError, RunError
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.records import NodeDef
@@ -54,7 +55,7 @@ def save(path: str | os.PathLike[str], variables: Iterable[AnyVariable] | None =
             for (key, x), value in zip(found.items(), values)
         }
         with _reported("write", path):
-            codec.write(codec.Checkpoint(arrays, _random_state(turn) if chosen is None else None), Path(path))
+            codec.write(codec.Checkpoint(arrays, *_progress(turn) if chosen is None else ()), Path(path))
 
     return effect(write)
 
@@ -89,6 +90,8 @@ def restore(path: str | os.PathLike[str], variables: Iterable[AnyVariable] | Non
             turn.run_aside(_writes([(x, arrays[key]) for key, x in found.items() if key in arrays]), origin)
             if streams is not None:
                 turn.runtime.resources.store[Streams] = streams
+            if chosen is None and isinstance(turn.runtime.engine, AutoEngine):
+                turn.runtime.engine.rewind(turn.runtime.requests.executables(), checkpoint.runs)
 
     return effect(read)
 
@@ -172,6 +175,9 @@ def _writes(values: Sequence[tuple[AnyVariable, Array]]) -> BuildDo[tuple[list[A
     return writes, feeds
 
 
-def _random_state(turn: Turn) -> Any:
-    with turn.runtime.resources.lock:
-        return Streams.of(turn.runtime.resources).state(turn.state.rendered_node_defs.in_order)
+def _progress(turn: Turn) -> tuple[Any, dict[str, int]]:
+    """All besides the variables that the next run's result depends on."""
+    runtime, engine = turn.runtime, turn.runtime.engine
+    with runtime.resources.lock:
+        runs = engine.runs(runtime.requests.executables()) if isinstance(engine, AutoEngine) else {}
+        return Streams.of(runtime.resources).state(turn.state.rendered_node_defs.in_order), runs

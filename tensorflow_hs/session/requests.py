@@ -11,7 +11,7 @@ import numpy as np
 from tensorflow_hs.build.constants import Const
 from tensorflow_hs.build.draft import Draft
 from tensorflow_hs.build.tensor import Tensor, Variable, not_a_tensor, rendered
-from tensorflow_hs.engines.plan import Engine, plan_for
+from tensorflow_hs.engines.plan import Engine, Executable, plan_for
 from tensorflow_hs.errors import BuildError, Error, RunError
 from tensorflow_hs.graph.collector import collector_paused
 from tensorflow_hs.graph.dtypes import RESOURCE, STRING, Array, as_array
@@ -110,6 +110,9 @@ class Requests:
                 del self._cached[key]
         if len(self._cached) >= MAX_CACHED:
             del self._cached[next(iter(self._cached))]
+
+    def executables(self) -> list[Executable]:
+        return [request.executable for request in self._cached.values()]
 
     def clear(self) -> None:
         self._cached.clear()

@@ -59,6 +59,8 @@ class Runtime:
     ) -> None:
         if seed is not None and not hasattr(seed, "__index__"):
             raise RunError(f"A seed is an integer, but got {describe(seed)}.")
+        if tracer is not None and (isinstance(tracer, type) or not callable(tracer)):
+            raise RunError(f"A tracer is a function of a NodeRun, or a `Profile()`, but got {describe(tracer)}.")
         self.resources = Resources(None if seed is None else operator.index(seed))
         self.engine = _engine(engine, self.resources, tracer, target, timeout)
         self.requests = Requests(self.engine)

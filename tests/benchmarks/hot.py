@@ -1,6 +1,6 @@
 """The peak memory of a hot plan, and how its time grows with the work. The models are those of peers.py.
 
-    python tests/benchmarks/hot.py
+    python -m tests.benchmarks.hot
 
 Memory is the most that Python and numpy hold at once, from the making of the session on, as `tracemalloc` counts it. It
 leaves out the loading of the compiler. Each time is the least of many calls.
@@ -10,9 +10,8 @@ import itertools
 import time
 import tracemalloc
 
-import peers
-
 from tensorflow_hs.engines.auto import forced_hot
+from tests.benchmarks import peers
 
 MEMORY = {"convnet": peers.convolutional, "chain": peers.long_chain}
 GROWTH = {

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tensorflow_hs as hs
+from tensorflow_hs.engines.auto import Tier
 from tests.ops.case import draw
 
 
@@ -37,6 +38,26 @@ def test_a_restored_run_with_dropout_goes_on_exactly(tmp_path, seed, minimizer, 
         steps = s.perform(hs.no_op().then(noisy_model(minimizer)))
         s.perform(hs.restore(tmp_path / "run"))
         assert losses(s, steps, [1, 0, 1, 0]) == unbroken
+
+
+@pytest.mark.parametrize("before", [2, 20, 100])
+def test_a_restored_run_is_compiled_at_the_same_step_and_so_rounds_alike(tmp_path, monkeypatch, before):
+    monkeypatch.setattr(Tier, "price", lambda *_: 0.01)
+
+    def losses(s, step, count):
+        return [s.run(step)[0] for _ in range(count)]
+
+    with hs.open_session(seed=0) as s:
+        step, _ = s.perform(noisy_model(hs.adam(0.1)))
+        losses(s, step, before)
+        s.perform(hs.save(tmp_path / "run"))
+        unbroken = losses(s, step, 100)
+        s.perform(hs.restore(tmp_path / "run"))
+        assert losses(s, step, 100) == unbroken
+    with hs.open_session() as s:
+        step, _ = s.perform(hs.no_op().then(noisy_model(hs.adam(0.1))))
+        s.perform(hs.restore(tmp_path / "run"))
+        assert losses(s, step, 100) == unbroken
 
 
 def test_a_stream_waits_for_a_node_that_is_made_after_the_restore(tmp_path):

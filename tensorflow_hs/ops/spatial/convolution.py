@@ -38,6 +38,7 @@ class Convolution(Sliding, abstract=True):
 
     depthwise: ClassVar[bool] = False
     """Whether the filter is `[*taps, channels, outputs for each]`, and not `[*taps, channels of a group, outputs]`."""
+    contracts = True
 
     @property
     def spacing(self) -> Ints:
