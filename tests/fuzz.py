@@ -13,6 +13,7 @@ import re
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
@@ -23,7 +24,7 @@ from tensorflow_hs.testing.guesses import DTYPES
 from tensorflow_hs.testing.results import verdicts
 from tensorflow_hs.testing.script import Script, array_source
 from tensorflow_hs.testing.smoothness import bears_gradients, claims_the_derivative
-from tensorflow_hs.testing.uses import drawable, find_use, pure_ops
+from tensorflow_hs.testing.uses import drawable, find_use, is_moderate, pure_ops
 
 BATCH = 100
 SHARES = {"auto": 1.0, "hot-numpy": 0.5, "hot": 0.1, "tensorflow": 0.2}
@@ -84,14 +85,16 @@ class Campaign:
         check = f"check_op(lambda {', '.join(names)}: {call}, {''.join(f'{array_source(x)}, ' for x in names.values())}"
         script.names["check_op"] = testing.check_op
         self.counts["uses of ops"] += 1
-        for order in (2, 1, 0) if bears_gradients(use.kind) and claims_the_derivative(use.op) else (0,):
+        is_finite = all(is_moderate(replace(use, output=at).try_on(use.arrays)) for at in range(use.op.outputs or 1))
+        for order in (2, 1, 0) if is_finite and bears_gradients(use.kind) and claims_the_derivative(use.op) else (0,):
             with self.noting_faults(source := f"{check}order={order})"), contextlib.suppress(NotSmoothError):
                 try:
                     script.evaluate(source)
                 except AssertionError as error:
                     if re.search("has no gradient|has a gradient only", str(error)):
                         continue
-                    raise
+                    if "needs a known" not in str(error):  # an op may say that it needs its sizes
+                        raise
             return
 
     def report(self):

@@ -57,6 +57,23 @@ def test_a_feed_may_lie_in_memory_in_any_way(s, laid_out):
     np.testing.assert_array_equal(s.run(x @ x + hs.transpose(x) * 2, {x: data}), data @ data + data.T * 2)
 
 
+def test_a_matrix_times_one_column_is_right_by_rows_and_by_columns(s):
+    x, data = s.perform(hs.placeholder([3, 3])), np.arange(9, dtype=np.float32).reshape(3, 3)
+    found = s.run([x @ x[:, :1], hs.transpose(x) @ x[:, :1]], {x: data})
+    np.testing.assert_array_equal(found, [data @ data[:, :1], data.T @ data[:, :1]])
+
+
+def test_a_write_is_not_fused_past_a_read_of_its_value(native):
+    s = native
+    x = s.perform(hs.placeholder([2, 2]))
+    v, w = s.perform(hs.Build.replicate(2, hs.zero_initialized_variable([2, 2])))
+    shared = s.perform(hs.render(x + 1))
+    first = s.perform(hs.assign(v, shared * 2))
+    product = s.perform(hs.with_control_dependencies(first, hs.render(hs.read_value(v) @ x)))
+    s.run(s.perform(hs.assign(w, shared + product)), {x: [[7, 0], [0, 7]]})
+    assert s.run(w).tolist() == [[120, 15], [15, 120]]
+
+
 def test_a_control_dependency_reads_after_the_write(s):
     v, step = counter(s)
     after = s.perform(hs.with_control_dependencies(step, hs.render(hs.read_value(v) * 10)))
