@@ -86,6 +86,7 @@ BUILD_ERRORS = [
     (lambda: raw("Where")(True), hs.ShapeError, "Where needs"),
     (lambda: raw("TanhGrad")(GRID, GRID[0]), hs.ShapeError, "TanhGrad needs equal shapes"),
     (lambda: raw("SparseSegmentMeanGrad")(GRID, [0, 0], [1, 0], 1), hs.ShapeError, "MeanGrad needs .* sorted"),
+    (lambda: raw("UniqueV2", 2)(GRID, 0), hs.ShapeError, "UniqueV2 needs a list"),
     (lambda: hs.add_n([]), hs.BuildError, "AddN needs at least one"),
     (lambda: hs.add_n([GRID, GRID[0]]), hs.ShapeError, "AddN needs equal shapes"),
     (lambda: hs.matmul(GRID, GRID), hs.ShapeError, "MatMul .* inner sizes are 3 and 2"),

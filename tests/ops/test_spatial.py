@@ -206,3 +206,7 @@ def test_a_pool_of_empty_volumes_has_an_empty_gradient(s):
     x = np.zeros((1, 0, 2, 1, 2), F)
     grad = raw("MaxPool3DGrad", ksize=(1,) * 5, strides=(1, 2, 1, 2, 1), padding="SAME")
     assert s.run(grad(x, x, x)).shape == x.shape
+
+
+def test_a_dilated_convolution_of_no_pixels_has_its_derivatives():
+    check_op(lambda x, w: hs.depthwise_conv2d(x, w, 1, "SAME", 2), draw(2, 0, 2, 1), draw(2, 2, 1, 1), needs="sizes")

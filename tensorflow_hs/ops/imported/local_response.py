@@ -44,6 +44,9 @@ class _Normalizing(Op, abstract=True):
         window = (pooled.trimmed(slide(x.shape[-1], 2 * self.depth_radius + 1, 1, 1, "SAME")),)
         return pooled.total(widened(x).reshape(-1, x.shape[-1], 1), window).reshape(x.shape)
 
+    def energy(self, x: Array) -> Array:
+        return self.bias + self.alpha * self.nearby(np.square(widened(x)))
+
 
 class LRN(_Normalizing):
     """Divides each element by a power of the energy in the channels round it."""
@@ -52,7 +55,7 @@ class LRN(_Normalizing):
         return self.merged(x)
 
     def kernel(self, x: Array) -> Array:
-        return x * (self.bias + self.alpha * self.nearby(np.square(widened(x)))) ** -self.beta
+        return (x * self.energy(x) ** -self.beta).astype(x.dtype, copy=False)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         # TensorFlow's LRNGrad has no gradient of its own, so this is composed.
@@ -69,5 +72,6 @@ class LRNGrad(_Normalizing):
         return self.merged(dy, x, y)
 
     def kernel(self, dy: Array, x: Array, y: Array) -> Array:
-        energy = self.bias + self.alpha * self.nearby(np.square(widened(x)))
-        return dy * energy**-self.beta - 2 * self.alpha * self.beta * x * self.nearby(dy * y / energy)
+        energy = self.energy(x)
+        dx = dy * energy**-self.beta - 2 * self.alpha * self.beta * x * self.nearby(dy * y / energy)
+        return dx.astype(x.dtype, copy=False)

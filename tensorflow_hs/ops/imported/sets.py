@@ -46,6 +46,7 @@ class UniqueV2(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Taxis": 1}
 
     def infer(self, x: TensorType, axis: TensorType) -> list[TensorType]:
+        require_rank(axis, 1, "a list of at most one axis")
         if axis.ints == ():
             return Unique(self.out_idx).infer(x)
         require(x, "bO" + REALS)

@@ -79,7 +79,7 @@ class Convolution(Sliding, abstract=True):
             return whole
         if (groups := self._groups(x.shape, filters.shape)) > 1:
             return concat(_by_group(self.forward, groups, x, filters), -1, **options)
-        if not self._is_atrous():
+        if not self._is_atrous(x.shape):
             return whole
         atrous = Atrous(self, self._sizes(x), self._sizes(filters))
         return _shaped(atrous.collect(apply(op._plain(), atrous.deal(x), filters)), whole.shape, **options)
@@ -91,7 +91,7 @@ class Convolution(Sliding, abstract=True):
         if (groups := self._groups(whole.shape, filters.shape)) > 1:
             part = integers([*self._entries(sizes)[:-1], size_along(filters, -2)])
             return concat(_by_group(lambda w, dy: self.for_input(part, w, dy), groups, filters, dy), -1, **options)
-        if not self._is_atrous():
+        if not self._is_atrous(whole.shape):
             return whole
         atrous = Atrous(self, self._entries(sizes), self._sizes(filters))
         dealt = apply(op._plain(), integers(atrous.dealt_shape), filters, atrous.collect_adjoint(dy))
@@ -104,7 +104,7 @@ class Convolution(Sliding, abstract=True):
         if (groups := self._groups(x.shape, whole.shape)) > 1:
             part = integers([*self._entries(sizes)[:-1], size_along(dy, -1) // groups])
             return concat(_by_group(lambda x, dy: self.for_filter(x, part, dy), groups, x, dy), -1)
-        if not self._is_atrous():
+        if not self._is_atrous(x.shape):
             return whole
         atrous = Atrous(self, self._sizes(x), self._entries(sizes))
         return apply(op._plain(), atrous.deal(x), sizes, atrous.collect_adjoint(dy))
@@ -114,7 +114,9 @@ class Convolution(Sliding, abstract=True):
             return 1
         return x[-1] // filters[-2]
 
-    def _is_atrous(self) -> bool:
+    def _is_atrous(self, images: Shape) -> bool:
+        if images and 0 in images[1:-1]:  # there is no pixel to deal out
+            return False
         uneven = self.depthwise and len(set(self.inner("strides", self.strides))) > 1
         return not self.channels_first and (uneven or max(self.spacing) > 1)
 

@@ -235,6 +235,7 @@ CASES = [
         [distinct(1, 4, 3, 2) * 8 - 20, distinct(2, 2, 2)],
     ),
     Case("LRN", raw("LRN", depth_radius=2, bias=2.0, alpha=0.5, beta=0.75), [draw(1, 2, 1, 7)]),
+    Case("LRN of half floats", raw("LRN"), [draw(1, 1, 1, 3, dtype=F16)], order=0),
     Case("LRN with its defaults", raw("LRN"), [draw(2, 1, 1, 3)]),
     Case("LRNGrad", lrn_grad, [draw(1, 1, 2, 5), draw(1, 1, 2, 5, seed=1)], order=0),
 ]
