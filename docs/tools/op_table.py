@@ -11,7 +11,10 @@ from tensorflow_hs.graph.op import BUILT_IN
 PAGE = Path(__file__).parents[1] / "ops.md"
 HEAD = """# Ops
 
-Functions have TensorFlow's names and numpy's arguments, and each also takes `name=` and `params=`. Each row is one file
+Functions have TensorFlow's names and numpy's arguments, and each also takes `name=` and `params=`. Signatures are in
+`help(hs.conv2d)` and the like, and in the API reference that `make docs` builds.
+
+Each row is one file
 of `tensorflow_hs/ops`, with its functions and the TensorFlow op types that it defines. A row with no function is for
 imported graphs. A function may be composed of other rows' ops.
 

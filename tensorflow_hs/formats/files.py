@@ -1,14 +1,12 @@
-"""Errors that name their file, and writes that happen whole or not at all."""
+"""Errors that name their file."""
 
 from __future__ import annotations
 
 import os
-import secrets
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import TypeAlias
 
 from tensorflow_hs.errors import FormatError
 
@@ -24,7 +22,8 @@ def explained(preamble: str) -> Iterator[None]:
         error.about(preamble)
         raise
     except OSError as error:
-        raise FormatError(f"{preamble} {error}.") from error
+        is_a_draft = str(error.filename).endswith(".tmp")  # whose name would mean nothing to the user
+        raise FormatError(f"{preamble} {error.strerror if is_a_draft else error}.") from error
 
 
 def read_text(path: Path) -> str:
@@ -35,22 +34,3 @@ def read_text(path: Path) -> str:
         raise FormatError(
             f"byte {error.start} is not UTF-8 text. Save the file as UTF-8, or if it is binary, end its name in .pb."
         ) from None
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once it is complete, so that a failure leaves the old one."""
-    if Path(path).exists() and not Path(path).is_file():  # A pipe or a device is written to, never replaced.
-        with open(path, "wb") as stream:
-            yield stream
-        return
-    target = Path(path).resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

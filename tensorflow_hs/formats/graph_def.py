@@ -15,13 +15,14 @@ from tensorflow_hs.build.op_def import definition_of
 from tensorflow_hs.errors import BuildError, Error, FormatError
 from tensorflow_hs.formats import summaries as summaries  # A graph from a file may hold these ops.
 from tensorflow_hs.formats.attributes import Foreign, read_attribute, write_attribute
-from tensorflow_hs.formats.files import PathLike, explained, read_text, replacing
+from tensorflow_hs.formats.files import PathLike, explained, read_text
 from tensorflow_hs.formats.limits import MAX_EXPANDED_BYTES, Allowance
 from tensorflow_hs.formats.messages import Message, as_text, has_misfit_fields, new, parse, parse_text, serialize
 from tensorflow_hs.graph.attrs import Attrs, key_of
 from tensorflow_hs.graph.collector import collector_paused
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.records import GraphDef, NodeDef
+from tensorflow_hs.replacing import replacing
 
 PRODUCER = 1994
 """The version of the graph format that we write."""

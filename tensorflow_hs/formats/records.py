@@ -16,8 +16,9 @@ from pathlib import Path
 
 from tensorflow_hs.errors import FormatError
 from tensorflow_hs.formats.checksum import checksum
-from tensorflow_hs.formats.files import PathLike, explained, replacing
+from tensorflow_hs.formats.files import PathLike, explained
 from tensorflow_hs.formats.limits import past_limit
+from tensorflow_hs.replacing import replacing
 
 _HEADER = struct.Struct("<QI")
 _GZIP = b"\x1f\x8b"

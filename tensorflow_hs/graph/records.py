@@ -6,7 +6,7 @@ Haskell: `TensorFlow.Output`, and the protocol buffers `NodeDef` and `GraphDef`.
 from __future__ import annotations
 
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, cast
 
@@ -134,7 +134,7 @@ class NodeDef:
 new_node = quick(NodeDef)
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True, repr=False, init=False)
 class GraphDef:
     """A list of nodes: a graph as a file holds it."""
 
@@ -142,8 +142,9 @@ class GraphDef:
     unknown: Any = _behind(None)
     """What a file said of this graph that we do not read, kept so as to write it again."""
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "node", tuple(self.node))
+    def __init__(self, node: Iterable[NodeDef] = (), *, unknown: Any = None) -> None:
+        object.__setattr__(self, "node", tuple(node))
+        object.__setattr__(self, "unknown", unknown)
 
     @staticmethod
     def from_bytes(data: bytes, **limits: Any) -> GraphDef:

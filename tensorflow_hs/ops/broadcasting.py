@@ -19,7 +19,7 @@ from tensorflow_hs.graph.shapes import Shape, as_axes, broadcast, is_static, sho
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.base import Gradients, integers
-from tensorflow_hs.ops.shapes import rank, reshape, reshape_like, shape_of, sizes_in
+from tensorflow_hs.ops.shapes import rank, reshape, reshape_like, shape_of, sizes_in, vector
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class BroadcastTo(Op):
 
 def broadcast_to(x: TensorLike, shape: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """The tensor, repeated to fill a shape by numpy's rule."""
-    return apply(BroadcastTo(), x, integers(shape), **options)
+    return apply(BroadcastTo(), x, vector(shape), **options)
 
 
 class BroadcastGradientArgs(Op):

@@ -80,7 +80,8 @@ class Cell(Handle):
             place = f" (made at {self.node.origin.place})" if self.node.origin else ""
             raise RunError(
                 f"reads the variable {self.node.name!r}{place} before it has a value. "
-                "Run an `assign` first, or make it with `initialized_variable`."
+                "Run an `assign` first, or make it with `initialized_variable`. "
+                "In an imported graph, no initializer is pending: `restore` its variables."
             )
         return self.array
 

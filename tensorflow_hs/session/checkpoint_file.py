@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
-import uuid
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,6 +13,7 @@ import numpy as np
 
 from tensorflow_hs.errors import FormatError, extra
 from tensorflow_hs.graph.dtypes import STRING, Array
+from tensorflow_hs.replacing import replacing
 
 with extra("checkpoints"):
     import safetensors
@@ -33,7 +32,6 @@ class Checkpoint:
 
 
 def write(checkpoint: Checkpoint, path: Path) -> None:
-    """Writes beside the file and renames, so that the file is always either the old one or the new one, whole."""
     stored = {key: _encoded(array) for key, array in checkpoint.arrays.items()}
     encodings = {
         key: {"dtype": "string" if array.dtype == STRING else array.dtype.name, "shape": array.shape}
@@ -45,18 +43,8 @@ def write(checkpoint: Checkpoint, path: Path) -> None:
         metadata["runs"] = json.dumps(checkpoint.runs)
     metadata |= {"format_version": str(VERSION), "crc32": _checksum(stored, metadata)}
     data = safetensors.numpy.save(stored, metadata)
-    path = path.resolve()
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            if path.exists():
-                temporary.chmod(path.stat().st_mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(data)
 
 
 def read(path: Path) -> Checkpoint:
