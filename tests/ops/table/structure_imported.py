@@ -48,6 +48,11 @@ CASES = [
     row("Empty", "zeros", [ints([2, 3])], dtype=np.dtype(np.float32), init=True),
     row("Gather", "rows", [ROWS, ints([[4, 0], [4, 1]])]),
     row("Concat", "last", [ints(-1), GRID, draw(2, 1)]),
+    Case(  # TensorFlow must know every size
+        "ParallelConcat_two_rows",
+        lambda *rows: raw("ParallelConcat", shape=(2, 3))(*(hs.reshape(x, [1, 3]) for x in rows)),
+        [draw(3), draw(3, seed=1)],
+    ),
     row("Reverse", "flags", [CUBE, np.array([True, False, True])]),
     row("ParallelDynamicStitch", "two", [ints([2, 0]), ints(1), GRID, draw(3)]),
     row("SpaceToBatch", "padded", [draw(1, 2, 3, 2), ints([[1, 1], [0, 1]])], block_size=2),
