@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import itertools
 import linecache
 import os
 import sys
@@ -45,6 +46,13 @@ class Origin:
             return self.offset
         lines = (line for start, end, line in self.code.co_lines() if start <= self.offset < end)
         return next(lines, None) or self.code.co_firstlineno
+
+    def encloses(self, other: Origin) -> bool:
+        """Whether the other place is on the lines of the expression that is evaluated here."""
+        if isinstance(self.code, str) or other.code is not self.code:
+            return False
+        first, last, *_ = next(itertools.islice(self.code.co_positions(), self.offset // 2, None))
+        return (first or 0) <= other.line <= (last or 0)
 
     @property
     def source(self) -> str:

@@ -69,7 +69,10 @@ def forgotten_before_a_format():
 @mistake(hs.BuildError, "Use `equal`")
 def elements_compared_by_the_operator():
     x = yield from hs.placeholder([2])
-    return hs.cast(np.ones(2) == x, np.float32)  # here
+    return hs.cast(  # here
+        np.ones(2) == x,
+        np.float32,
+    )
 
 
 @mistake(hs.BuildError, "Use `equal`")

@@ -44,7 +44,7 @@ def note_comparison() -> None:
 def check_not_compared() -> None:
     """Raises if the bool that is about to become a constant comes from such a comparison, as in `x * (x != 0)`."""
     before, _compared.at = _compared.at, None
-    if before and (now := caller()) and (now.code, now.line) == (before.code, before.line):
+    if before and (now := caller()) and now.encloses(before):
         raise BuildError(
             "`==` and `!=` ask whether two are the same tensor, and give one bool. "
             "Use `equal` or `not_equal` to compare elements."

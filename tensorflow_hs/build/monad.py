@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Generator, Iterable
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, cast, final
 
 import numpy as np
@@ -18,10 +20,11 @@ from returns.result import Result
 
 from tensorflow_hs.build.constants import snapshot
 from tensorflow_hs.build.draft import Draft
+from tensorflow_hs.build.tensor import Variable
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import key_of
 from tensorflow_hs.graph.collector import collector_paused
-from tensorflow_hs.graph.records import GraphDef
+from tensorflow_hs.graph.records import GraphDef, NodeDef
 from tensorflow_hs.graph.state import EMPTY, GraphState
 from tensorflow_hs.monad.action import Action, checked, describe
 from tensorflow_hs.monad.instructions import Do, Request, Step
@@ -121,10 +124,10 @@ class Edit:
 
     change: Callable[[Draft], Any]
 
+    @collector_paused
     def __call__(self, state: GraphState, origin: Origin | None) -> tuple[Any, GraphState]:
         draft = Draft(state, origin)
-        with collector_paused():
-            return self.change(draft), draft.finish()
+        return self.change(draft), draft.finish()
 
 
 def edit(change: Callable[[Draft], A]) -> Build[A]:
@@ -155,8 +158,9 @@ def _outcome(build: Build[object]) -> object:
 
 
 def _equal(first: object, second: object) -> bool:
-    """`==`, for results that may hold arrays or exceptions."""
+    """`==`, for results that may hold arrays, exceptions or closures."""
     todo: list[tuple[Any, Any]] = [(first, second)]
+    seen: set[tuple[int, int]] = set()
     while todo:
         a, b = todo.pop()
         if a is b:
@@ -179,6 +183,16 @@ def _equal(first: object, second: object) -> bool:
             todo.append((a.args, b.args))
         elif isinstance(a, BaseContainer) and not isinstance(a, Action):
             todo.append((a._inner_value, b._inner_value))
+        elif isinstance(a, FunctionType) and a.__code__ is b.__code__:  # one closure, made by two runs
+            if (id(a), id(b)) not in seen:
+                seen.add((id(a), id(b)))
+                todo.append((_closed_over(a), _closed_over(b)))
+        elif dataclasses.is_dataclass(a) and not isinstance(a, GraphState | NodeDef | Variable | type):
+            todo += [(getattr(a, x.name), getattr(b, x.name)) for x in dataclasses.fields(a) if x.compare]
         elif a != b:
             return False
     return True
+
+
+def _closed_over(function: FunctionType) -> object:
+    return function.__defaults__, function.__kwdefaults__, inspect.getclosurevars(function).nonlocals

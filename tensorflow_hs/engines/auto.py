@@ -20,7 +20,7 @@ from typing import Any
 from tensorflow_hs.engines.plan import Executable, Plan, Tracer, require_definitions
 from tensorflow_hs.engines.reference import ReferenceEngine
 from tensorflow_hs.engines.stepwise import Stepwise
-from tensorflow_hs.engines.warmth import Shapes, fingerprint, kernel_seconds
+from tensorflow_hs.engines.warmth import Ledger, Shapes, kernel_seconds
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.ops.resources import Resources
@@ -67,25 +67,24 @@ class AutoEngine(ReferenceEngine):
     def __init__(self, resources: Resources, tracer: Tracer | None) -> None:
         super().__init__(resources, tracer)
         self.forced = _forced.get()
-        self.inherited: dict[str, int] = {}
-        """The runs that a checkpoint has counted, by the fingerprints of plans that have not run here yet."""
+        self.ledger = Ledger()
 
     def prepare(self, plan: Plan, graph: NodeTable) -> Executable:
         require_definitions(plan)
         stepwise = Stepwise(plan, self.resources, self.tracer)
-        return Warming(stepwise, self.forced, self.inherited) if self.tracer is None else stepwise  # it wants each node
+        if self.tracer is not None:  # which wants every node
+            return stepwise
+        return Warming(stepwise, graph, self.forced, self.ledger)
 
     def runs(self, live: Iterable[Executable]) -> dict[str, int]:
-        """How often each plan has run. A checkpoint keeps this, so that a restored run rounds as the unbroken one."""
-        return self.inherited | {name: variant.runs for name, variant in _variants(live)}
+        """How often each plan has run, for a checkpoint."""
+        return self.ledger.unclaimed | {name: variant.runs for name, variant in _variants(live)}
 
     def rewind(self, live: Iterable[Executable], runs: Mapping[str, int]) -> None:
-        self.inherited.clear()
-        self.inherited.update(runs)
+        self.ledger.unclaimed = dict(runs)
         for name, variant in _variants(live):
-            if name in runs:
-                variant.runs, variant.until = runs[name], 0
-                self.inherited.pop(name, None)
+            variant.runs, variant.until = runs.get(name, 0), 0
+            self.ledger.unclaimed.pop(name, None)
 
 
 @dataclass(slots=True)
@@ -104,12 +103,12 @@ class _Variant:
 def _variants(live: Iterable[Executable]) -> Iterator[tuple[str, _Variant]]:
     for each in live:
         if isinstance(each, Warming):
-            yield from ((fingerprint(each.plan, key), variant) for key, variant in each.variants.items())
+            yield from ((each.fingerprint(key), variant) for key, variant in each.variants.items())
 
 
 class Warming:
-    def __init__(self, stepwise: Stepwise, forced: Tier | None, inherited: dict[str, int]) -> None:
-        self.stepwise, self.forced, self.inherited = stepwise, forced, inherited
+    def __init__(self, stepwise: Stepwise, graph: NodeTable, forced: Tier | None, ledger: Ledger) -> None:
+        self.stepwise, self.graph, self.forced, self.ledger = stepwise, graph, forced, ledger
         self.plan, self.resources = stepwise.plan, stepwise.resources
         self.variants: dict[Shapes, _Variant] = {}  # the one used last is last
         self.compilations = 0
@@ -123,10 +122,13 @@ class Warming:
             variant.runs += 1
             return variant.run(*feeds) if variant.run else self.stepwise(feeds)
 
+    def fingerprint(self, key: Shapes) -> str:
+        return self.ledger.fingerprint(self.plan, self.graph, key)
+
     def _begin(self, key: Shapes) -> _Variant:
         if len(self.variants) >= MOST_SHAPES:
             del self.variants[next(iter(self.variants))]
-        runs = self.inherited.pop(fingerprint(self.plan, key), 0) if self.inherited else 0
+        runs = self.ledger.unclaimed.pop(self.fingerprint(key), 0) if self.ledger.unclaimed else 0
         return _Variant(runs, LEAST_RUNS if self.forced is None else 0)
 
     def _review(self, variant: _Variant, feeds: Sequence[Array]) -> None:

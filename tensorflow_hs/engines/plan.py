@@ -72,8 +72,8 @@ class Engine(Protocol):
 
     def prepare(self, plan: Plan, graph: NodeTable) -> Executable: ...
 
-    def abandon(self, queues: Sequence[NodeDef], failure: Exception) -> None:
-        """The producer for these queues has failed, so whoever waits for an item of theirs must stop."""
+    def abandon(self, filled: Sequence[NodeDef], emptied: Sequence[NodeDef], failure: Exception) -> None:
+        """The thread that filled and emptied these queues has failed, so whoever waits for it must stop."""
 
     def close(self) -> None:
         """Ends the runs that wait, and frees what the engine holds."""

@@ -55,12 +55,14 @@ class ReferenceEngine:
         require_definitions(plan)
         return Folded(plan, self.resources, self.tracer)
 
-    def abandon(self, queues: Sequence[NodeDef], failure: Exception) -> None:
+    def abandon(self, filled: Sequence[NodeDef], emptied: Sequence[NodeDef], failure: Exception) -> None:
         with self.resources.lock:
-            for node in queues:
+            for node in [*filled, *emptied]:
                 if isinstance(node.definition, FIFOQueueV2):
-                    node.definition.perform(self.resources, node).failure = failure
-            self.resources.lock.notify_all()
+                    queue = node.definition.perform(self.resources, node)
+                    queue.failure = failure if node in filled else queue.failure
+                    queue.stall = failure if node in emptied else queue.stall
+            self.resources.changed.notify_all()
 
     def close(self) -> None:
         self.resources.close()

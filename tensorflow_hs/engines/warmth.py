@@ -15,7 +15,9 @@ from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import Array, DType
 from tensorflow_hs.graph.inference import infer
 from tensorflow_hs.graph.records import spell
+from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.graph.types import UNKNOWN, TensorType
+from tensorflow_hs.ops.assignment import Declaration
 
 Shapes = tuple[tuple[tuple[int, ...], DType], ...]
 """The shape and dtype of each feed."""
@@ -45,7 +47,21 @@ def kernel_seconds(plan: Plan, feeds: Sequence[Array]) -> float:
     return seconds
 
 
-def fingerprint(plan: Plan, shapes: Shapes) -> str:
-    """The same for a plan and its fed shapes in any process, whatever other nodes its graph has."""
-    nodes = [(node.op, "" if node.automatic else node.name, *map(str, node.types)) for node in plan.nodes]
-    return f"{zlib.crc32(repr((nodes, len(plan.fetches), [(x, str(y)) for x, y in shapes])).encode()):08x}"
+class Ledger:
+    """The counts of runs that a checkpoint keeps, so that a restored run changes stage when the unbroken one would."""
+
+    def __init__(self) -> None:
+        self.unclaimed: dict[str, int] = {}
+        """The restored counts of the plans that have not run here yet."""
+        self._places: dict[str, int] = {}
+
+    def fingerprint(self, plan: Plan, graph: NodeTable, shapes: Shapes) -> str:
+        """The same for a plan and its fed shapes in any process, whatever other ops its graph has."""
+        if any(isinstance(node.definition, Declaration) and node.name not in self._places for node in plan.nodes):
+            variables = [node for node in graph.in_order if isinstance(node.definition, Declaration)]
+            self._places = {node.name: place for place, node in enumerate(variables)}
+        nodes = [
+            (node.op, self._places.get(node.name) if node.automatic else node.name, *map(str, node.types))
+            for node in plan.nodes
+        ]
+        return f"{zlib.crc32(repr((nodes, len(plan.fetches), [(x, str(y)) for x, y in shapes])).encode()):08x}"

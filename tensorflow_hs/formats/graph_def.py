@@ -110,7 +110,7 @@ class NodeReader:
         return self._shared[key]
 
 
-@collector_paused()
+@collector_paused
 def _from_message(proto: Message, max_expanded_bytes: int) -> GraphDef:
     if has_misfit_fields(proto):
         raise FormatError("it is another kind of message. If it is a SavedModel, give its folder to load_saved_model.")

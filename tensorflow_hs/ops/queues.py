@@ -34,7 +34,7 @@ class Queue:
 class Items(Handle):
     """A queue at run time."""
 
-    __slots__ = ("capacity", "failure", "items")
+    __slots__ = ("capacity", "failure", "items", "stall")
 
     def __init__(self, node: NodeDef, capacity: int) -> None:
         super().__init__(node)
@@ -42,11 +42,13 @@ class Items(Handle):
         self.items: deque[list[Array]] = deque()
         self.failure: Exception | None = None
         """Why its producer stopped. While this is set, waiting for an item would be waiting for ever."""
+        self.stall: Exception | None = None
+        """Likewise, why a thread that took its items stopped."""
 
 
 def _wait(resources: Resources, ready: Callable[[], object]) -> None:
     """Lets go of the session's lock meanwhile, so that only this thread is blocked."""
-    resources.lock.wait_for(lambda: resources.closed or ready())
+    resources.changed.wait_for(lambda: resources.closed or ready())
     if resources.closed:
         raise RunError("was still waiting when the session closed.")
 
@@ -114,10 +116,12 @@ class QueueEnqueueV2(Stateful):
 
     def perform(self, resources: Resources, node: NodeDef, queue: Items, *values: Array) -> tuple[()]:
         item = [value.copy() for value in values]
-        _wait(resources, lambda: not 0 <= queue.capacity <= len(queue.items))
+        _wait(resources, lambda: not 0 <= queue.capacity <= len(queue.items) or queue.stall)
+        if 0 <= queue.capacity <= len(queue.items):
+            raise RunError(f"would wait for ever, since the thread that empties the queue has failed: {queue.stall}")
         queue.items.append(item)
         queue.failure = None
-        resources.lock.notify_all()
+        resources.changed.notify_all()
         return ()
 
 
@@ -148,7 +152,8 @@ class QueueDequeueV2(Stateful):
         _wait(resources, lambda: queue.items or queue.failure)
         if not queue.items:
             raise RunError(f"would wait for ever, since the queue's producer has failed: {queue.failure}")
-        resources.lock.notify_all()
+        queue.stall = None
+        resources.changed.notify_all()
         return queue.items.popleft()
 
 

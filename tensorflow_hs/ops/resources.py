@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from tensorflow_hs.errors import RunError
@@ -21,8 +22,9 @@ class Resources:
 
     def __init__(self, seed: int | None) -> None:
         self.seed = seed
-        self.lock = threading.Condition()
+        self.lock = threading.RLock()
         """Held for the whole of a run, which is therefore atomic, except while a queue makes it wait."""
+        self.changed = threading.Condition(self.lock)
         self.closed = False
         self.store: dict[Hashable, Any] = {}
 
@@ -33,12 +35,25 @@ class Resources:
         found: T = self.store[key]
         return found
 
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Holds the lock, and undoes every write to a variable if the block fails or is interrupted."""
+        with self.lock:
+            before = {cell: cell.array for cell in self.store.values() if isinstance(cell, Cell)}
+            try:
+                yield
+            except BaseException:
+                for cell in self.store.values():
+                    if isinstance(cell, Cell):
+                        cell.array = before.get(cell)
+                raise
+
     def close(self) -> None:
         """Wakes every run that waits on a queue, and lets go of the variables."""
         with self.lock:
             self.closed = True
             self.store.clear()
-            self.lock.notify_all()
+            self.changed.notify_all()
 
 
 class Stateful(Op, abstract=True):

@@ -86,11 +86,11 @@ def restore(path: str | os.PathLike[str], variables: Iterable[AnyVariable] | Non
         streams = (
             Streams.from_state(checkpoint.random, turn.state.rendered_node_defs.in_order) if with_streams else None
         )
-        with turn.runtime.resources.lock:
+        with turn.runtime.resources.all_or_nothing():
             turn.run_aside(_writes([(x, arrays[key]) for key, x in found.items() if key in arrays]), origin)
             if streams is not None:
                 turn.runtime.resources.store[Streams] = streams
-            if chosen is None and isinstance(turn.runtime.engine, AutoEngine):
+            if with_streams and isinstance(turn.runtime.engine, AutoEngine):
                 turn.runtime.engine.rewind(turn.runtime.requests.executables(), checkpoint.runs)
 
     return effect(read)

@@ -9,6 +9,7 @@ from returns.interfaces.equable import Equable
 from returns.primitives.hkt import SupportsKind1
 from returns.result import Result
 
+from tensorflow_hs.build.constants import snapshot
 from tensorflow_hs.build.monad import Build
 from tensorflow_hs.build.tensor import Tensor, Variable
 from tensorflow_hs.graph.dtypes import Array
@@ -114,9 +115,10 @@ def run(fetches: object, feeds: Feeds | None = None) -> Session[Any]:
     """Runs what the fetches need, and gives their values in the same form.
 
     Fetches are tensors, variables and control nodes (which give None), in any nesting of tuples, lists, dicts, named
-    tuples and dataclasses. Feeds map rendered tensors to data; nothing behind a fed tensor runs.
+    tuples and dataclasses. Feeds map rendered tensors to data; nothing behind a fed tensor runs. The action
+    keeps a copy of that data, which `s.run` has no need to.
     """
-    kept = dict(feeds) if isinstance(feeds, Mapping) else feeds
+    kept = {x: snapshot(data) for x, data in feeds.items()} if isinstance(feeds, Mapping) else feeds
     return effect(lambda turn, origin: turn.run_fetches(fetches, kept, origin))
 
 

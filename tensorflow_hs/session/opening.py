@@ -26,20 +26,20 @@ class OpenSession:
 
     def perform(self, action: Session[A] | Build[A]) -> A:
         """Runs an action. If it fails, the graph is as it was at the last run, or else before the action."""
-        with Turn(self._runtime) as turn:
-            result: A = turn.run(inside(Session, checked(action, "perform")))
-            return result
+        turn = Turn(self._runtime)
+        result: A = turn.take(lambda: turn.run(inside(Session, checked(action, "perform"))))
+        return result
 
     def run(self, fetches: object, feeds: Feeds | None = None) -> Any:
         """The same as `perform(run(fetches, feeds))`."""
-        with Turn(self._runtime) as turn:
-            return turn.run_fetches(fetches, feeds, None)
+        turn = Turn(self._runtime)
+        return turn.take(lambda: turn.run_fetches(fetches, feeds, None))
 
     def explain(self, fetches: object, feeds: Feeds | None = None) -> str:
         """The plan for a run, and the code that the engine makes of it, as text. Nothing runs."""
-        with Turn(self._runtime) as turn:
-            request = turn.request(leaves(fetches), feeds or {}, None)
-            return request.executable.explain(request.arrays(feeds or {}))
+        turn = Turn(self._runtime)
+        request = turn.take(lambda: turn.request(leaves(fetches), feeds or {}, None))
+        return request.executable.explain(request.arrays(feeds or {}))
 
     def close(self) -> None:
         """Ends the session's threads and frees its variables. Raises a producer's error, if no run has done so."""

@@ -8,7 +8,7 @@ import time
 from tensorflow_hs.build.nests import leaves
 from tensorflow_hs.errors import Error, RunError
 from tensorflow_hs.graph.records import NodeDef
-from tensorflow_hs.ops.queues import QueueEnqueueV2
+from tensorflow_hs.ops.queues import QueueDequeueV2, QueueEnqueueV2
 from tensorflow_hs.origin import Origin
 from tensorflow_hs.session.monad import Session, effect
 from tensorflow_hs.session.requests import Request
@@ -25,15 +25,20 @@ def async_prod_nodes(nodes: object) -> Session[None]:
         request = turn.request(leaves(nodes), {}, origin)
         turn.extend()
         graph, plan = turn.state.rendered_node_defs, request.plan
-        queues = [graph[node.operands[0]] for node in plan.nodes if isinstance(node.definition, QueueEnqueueV2)]
-        thread = threading.Thread(target=_produce, args=(turn.runtime, request, queues, origin), daemon=True)
+        filled, emptied = (
+            [graph[node.operands[0]] for node in plan.nodes if isinstance(node.definition, kind)]
+            for kind in (QueueEnqueueV2, QueueDequeueV2)
+        )
+        thread = threading.Thread(target=_produce, args=(turn.runtime, request, filled, emptied, origin), daemon=True)
         thread.start()
         turn.runtime.producers.append(thread)
 
     return effect(start)
 
 
-def _produce(runtime: Runtime, request: Request, queues: list[NodeDef], origin: Origin | None) -> None:
+def _produce(
+    runtime: Runtime, request: Request, filled: list[NodeDef], emptied: list[NodeDef], origin: Origin | None
+) -> None:
     try:
         while not runtime.closed:
             request([])
@@ -44,4 +49,4 @@ def _produce(runtime: Runtime, request: Request, queues: list[NodeDef], origin: 
             failure = RunError(f"A producer thread has failed: {cause}", place or origin)
             failure.__cause__ = error
             runtime.failures.append(failure)
-            runtime.engine.abandon(queues, failure)
+            runtime.engine.abandon(filled, emptied, failure)

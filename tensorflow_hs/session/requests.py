@@ -33,6 +33,7 @@ NODE_BYTES = 2_000
 class Request:
     """One set of fetches and fed tensors, ready to run."""
 
+    @collector_paused
     def __init__(
         self, engine: Engine, state: GraphState, fetches: Sequence[Any], fed: Sequence[Any], origin: Origin | None
     ) -> None:
@@ -98,8 +99,7 @@ class Requests:
         key = (*map(_identity, fetches), None, *fed, scope, state.default_device, state.default_control_inputs)
         request = self._cached.pop(key, None)
         if request is None or not request.fits(state):
-            with collector_paused():
-                request = Request(self._engine, state, fetches, fed, origin)
+            request = Request(self._engine, state, fetches, fed, origin)
             self._make_room(request)
         self._cached[key] = request
         return request

@@ -10,7 +10,7 @@ import operator
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, TypedDict, cast
+from typing import Any, TypedDict, TypeVar, cast
 
 from tensorflow_hs.build.monad import Build, run_build
 from tensorflow_hs.build.nests import leaves, rebuild
@@ -28,6 +28,7 @@ from tensorflow_hs.ops.resources import Resources
 from tensorflow_hs.origin import Origin
 from tensorflow_hs.session.requests import Request, Requests
 
+T = TypeVar("T")
 Feeds = Mapping[Any, Any]
 
 
@@ -65,7 +66,7 @@ class Runtime:
         self.engine = _engine(engine, self.resources, tracer, target, timeout)
         self.requests = Requests(self.engine)
         self.state = EMPTY
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # which only its holder can release
         self.inside: set[int] = set()
         """The threads that are in one of this session's actions."""
         self.closed = False
@@ -84,8 +85,9 @@ class Runtime:
         self.engine.close()
         for producer in self.producers:
             producer.join()
-        self.requests.clear()
-        self.state = EMPTY
+        with self.lock:
+            self.requests.clear()
+            self.state = EMPTY
 
 
 def _engine(
@@ -104,7 +106,7 @@ def _engine(
 
 
 class Turn(Interpreter[GraphState]):
-    """One thread's turn at a session, in a `with` block. What it builds is its own until a run commits it.
+    """One thread's turn at a session. What it builds is its own until a run commits it.
 
     Its scope, device and control inputs are always its own: the committed state has none.
     """
@@ -113,25 +115,34 @@ class Turn(Interpreter[GraphState]):
         self.runtime = runtime
         self.commits = 0
 
-    def __enter__(self) -> Turn:
+    def take(self, work: Callable[[], T]) -> T:
+        """Does some work with the session's lock held, and commits it unless it fails.
+
+        This is no `with` block, since Ctrl-C can strike inside `__enter__` or `__exit__` and leave the lock held.
+        """
         runtime, thread = self.runtime, threading.get_ident()
         if thread in runtime.inside:
             raise RunError(
                 "The session is called from inside one of its own actions. "
                 "Write `yield from action` there for `s.perform(action)`, and `yield from run(x)` for `s.run(x)`."
             )
-        runtime.check_usable()
-        runtime.lock.acquire()
-        runtime.inside.add(thread)
-        self.state = runtime.state
-        return self
-
-    def __exit__(self, kind: object, *_: object) -> None:
-        runtime = self.runtime
-        if kind is None and self.state is not runtime.state:
-            self.commit()
-        runtime.inside.discard(threading.get_ident())
-        runtime.lock.release()
+        try:
+            runtime.lock.acquire()
+            runtime.inside.add(thread)
+            self.state = runtime.state
+            runtime.check_usable()
+            result = work()
+            if self.state is not runtime.state:
+                self.commit()
+            return result
+        finally:
+            try:
+                runtime.inside.discard(thread)
+            finally:
+                try:  # noqa: SIM105
+                    runtime.lock.release()
+                except RuntimeError:  # it was interrupted while it waited for the lock
+                    pass
 
     def commit(self) -> None:
         state = self.state
@@ -195,15 +206,16 @@ class Turn(Interpreter[GraphState]):
         """Lets other threads have their turns meanwhile. All must be committed, since they may add to the graph."""
         runtime = self.runtime
         committed = runtime.state
-        runtime.lock.release()
         try:
+            runtime.lock.release()
             return function(argument)
         except RunError:
             if runtime.failures:  # that is why this run's queue is empty
                 failure = runtime.failures.pop(0)
                 raise failure from failure.__cause__
+            runtime.check_usable()  # or another thread has closed the session, and its variables are gone
             raise
         finally:
             runtime.lock.acquire()
-            if runtime.state is not committed:
+            if runtime.state is not committed and not runtime.closed:
                 self.state = runtime.state.in_context_of(self.state)

@@ -173,9 +173,10 @@ class _Backward:
             return tensor
         if self.writes is None:
             self.writes = last_writes(ancestors(self.draft.nodes.__getitem__, [self.y.source.name]))
-        if node.name not in self.writes:
+        if not self.writes:
             return tensor
-        return Expr(Application(Identity(), [tensor], None, controls=(self.writes[node.name].name,)), 0, tensor.type)
+        after = (self.writes[node.name].name,) if node.name in self.writes else ()
+        return Expr(Application(Identity(), [tensor], None, controls=after), 0, tensor.type)
 
 
 def _ones(y: Value) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from itertools import takewhile
@@ -146,8 +147,7 @@ class SessionRecorder(Recorder, Turn):
 
     def run(self, action: Action[Any] | None) -> Any:
         try:
-            with self:
-                result = super().run(action)
+            result = self.take(functools.partial(super().run, action))
         finally:
             self.runtime.close()
         if self.runtime.failures:

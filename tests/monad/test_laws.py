@@ -1,7 +1,9 @@
 """The functor, applicative and monad laws, on actions that change the state."""
 
+import dataclasses
 from typing import TypeVar
 
+import numpy as np
 import pytest
 from hypothesis import Phase
 from hypothesis import strategies as st
@@ -15,6 +17,7 @@ import tensorflow_hs as hs
 from tensorflow_hs import testing
 
 A = TypeVar("A")
+Holder = dataclasses.make_dataclass("Holder", ["array"])
 BUILDS = testing.builds(st.integers(0, 3), ops=["Neg", "Add"])
 
 
@@ -98,3 +101,11 @@ BROKEN = {name: globals().pop(name) for name in list(globals()) if name.startswi
 def test_the_laws_catch_a_bind_that_drops_the_state():
     with pytest.raises(AssertionError):
         BROKEN["test_forgetful_containern_right_identity_law"]()
+
+
+def test_results_with_closures_or_arrays_in_them_compare_by_value():
+    def holding(size):
+        return hs.Build.from_value(None).map(lambda _: Holder(np.arange(size)))
+
+    assert hs.layers.dense(2, 2, hs.relu) == hs.layers.dense(2, 2, hs.relu) != hs.layers.dense(2, 2, hs.tanh)
+    assert holding(2) == holding(2) != holding(3)

@@ -317,3 +317,10 @@ class TestQueues:
         s._runtime.producers[0].join(30)
         with pytest.raises(hs.RunError, match="ZeroDivisionError"):
             s.close()
+
+
+def test_an_action_keeps_the_data_that_it_was_made_with(s):
+    x, data = s.perform(hs.placeholder([1])), np.zeros(1, F)
+    action = hs.run(x + 1, {x: data})
+    data[0] = 5
+    assert s.perform(action) == [1]

@@ -112,3 +112,10 @@ def test_any_function_is_a_minimizer_and_sees_the_values_from_before_the_step(s)
     a, b = s.perform(hs.Build.traverse(hs.initialized_variable, [2.0, 3.0]))
     s.run(s.perform(hs.minimize_with(to_the_gradient, hs.read_value(a) * hs.read_value(b), [a, b, a])))
     assert s.run((a, b)) == (3, 2)
+
+
+@pytest.mark.numpy_engines
+def test_a_reference_variable_that_was_read_before_a_write_counts_with_that_value(s):
+    v, x = s.perform(hs.ref.initialized_variable(2.0)), s.perform(hs.render(1.0))
+    before = s.perform(hs.render(x * v))
+    assert slopes(s, before * s.perform(hs.ref.assign_add(v, 1.0)), [x]) == [2 * 3]

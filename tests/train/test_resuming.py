@@ -40,7 +40,7 @@ def test_a_restored_run_with_dropout_goes_on_exactly(tmp_path, seed, minimizer, 
         assert losses(s, steps, [1, 0, 1, 0]) == unbroken
 
 
-@pytest.mark.parametrize("before", [2, 20, 100])
+@pytest.mark.parametrize("before", [0, 2, 20, 100])
 def test_a_restored_run_is_compiled_at_the_same_step_and_so_rounds_alike(tmp_path, monkeypatch, before):
     monkeypatch.setattr(Tier, "price", lambda *_: 0.01)
 
@@ -58,6 +58,19 @@ def test_a_restored_run_is_compiled_at_the_same_step_and_so_rounds_alike(tmp_pat
         step, _ = s.perform(hs.no_op().then(noisy_model(hs.adam(0.1))))
         s.perform(hs.restore(tmp_path / "run"))
         assert losses(s, step, 100) == unbroken
+
+
+def test_twin_models_keep_their_own_counts_of_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(Tier, "price", lambda *_: 0.01)
+    twins = hs.Build.replicate(2, noisy_model(hs.adam(0.1))).map(lambda models: [steps[0] for steps in models])
+    with hs.open_session(seed=0) as s:
+        hot, cold = s.perform(twins)
+        s.perform(hs.Session.sequence([hs.run(hot)] * 100 + [hs.run(cold), hs.save(tmp_path / "run")]))
+        unbroken = [s.run(step)[0] for step in [cold, hot] * 20]
+    with hs.open_session() as s:
+        hot, cold = s.perform(twins)
+        s.perform(hs.restore(tmp_path / "run"))
+        assert [s.run(step)[0] for step in [cold, hot] * 20] == unbroken
 
 
 def test_a_stream_waits_for_a_node_that_is_made_after_the_restore(tmp_path):

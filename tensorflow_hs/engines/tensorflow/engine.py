@@ -92,12 +92,12 @@ class TensorFlowEngine:
                 mirror.session.run(tf.raw_ops.AssignVariableOp(resource=handle, value=fed), {fed: value.copy()})
             self.initialized.add(node.name)
 
-    def abandon(self, queues: Sequence[NodeDef], failure: Exception) -> None:
+    def abandon(self, filled: Sequence[NodeDef], emptied: Sequence[NodeDef], failure: Exception) -> None:
         with self.lock, self.mirror.graph.as_default(), suppress(tf.errors.OpError, RuntimeError, RunError):
-            for node in queues:
+            for node in [*filled, *emptied]:
                 self.abandoned[node.name] = failure
                 handle = self.mirror.operations(NodeTable.of([node]), [node.name])[node.name].outputs[0]
-                self.mirror.session.run(tf.raw_ops.QueueCloseV2(handle=handle))
+                self.mirror.session.run(tf.raw_ops.QueueCloseV2(handle=handle, cancel_pending_enqueues=node in emptied))
 
     def close(self) -> None:
         self.resources.close()
