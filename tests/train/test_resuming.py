@@ -62,13 +62,13 @@ def test_a_restored_run_is_compiled_at_the_same_step_and_so_rounds_alike(tmp_pat
 
 def test_twin_models_keep_their_own_counts_of_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(Tier, "price", lambda *_: 0.01)
-    twins = hs.Build.replicate(2, noisy_model(hs.adam(0.1))).map(lambda models: [steps[0] for steps in models])
+    twins = hs.Build.traverse(lambda name: hs.with_name_scope(name, noisy_model(hs.adam(0.1))), "ab")
     with hs.open_session(seed=0) as s:
-        hot, cold = s.perform(twins)
+        (hot, _), (cold, _) = s.perform(twins)
         s.perform(hs.Session.sequence([hs.run(hot)] * 100 + [hs.run(cold), hs.save(tmp_path / "run")]))
         unbroken = [s.run(step)[0] for step in [cold, hot] * 20]
     with hs.open_session() as s:
-        hot, cold = s.perform(twins)
+        (hot, _), (cold, _) = s.perform(twins)
         s.perform(hs.restore(tmp_path / "run"))
         assert [s.run(step)[0] for step in [cold, hot] * 20] == unbroken
 
