@@ -121,7 +121,7 @@ class Expressions:
             return None
         flows = frozenset().union(*[x.inputs for x in inputs]) if value.dtype.kind in INEXACT else frozenset[str]()
         return Term(
-            self.script.call(use, [x.source for x in inputs]),
+            self.script.call(use, [x.source for x in inputs], [x.type.shape for x in inputs]),
             static,
             value,
             any(x.varies for x in inputs),

@@ -12,17 +12,16 @@ from tensorflow_hs.graph.records import NodeDef
 
 
 def may_refuse(run: NodeRun) -> bool:
-    """Many kernels refuse an empty tensor. The public functions make none of the other cases, but a drawn op may."""
+    """Many kernels refuse an empty tensor. The public functions work round the rest, if they know the sizes."""
     op, inputs = run.node.op, run.inputs
     if any(isinstance(x, np.ndarray) and not x.size for x in (*inputs, *run.outputs)):
         return True
     if op.startswith("DepthwiseConv2dNative"):
         return bool(run.node.attr["strides"][1] != run.node.attr["strides"][2])
-    if op in ("Conv3D", "Conv3DBackpropInputV2"):  # in groups
-        images = inputs[0] if op == "Conv3D" else run.outputs[0]
-        return bool(images.shape[-1] != inputs[1].shape[-2])
-    if op == "Conv3DBackpropFilterV2":
-        return bool(inputs[0].shape[-1] != run.outputs[0].shape[-2])
+    if op == "Conv3D" or op.startswith(("Conv2DBackprop", "Conv3DBackprop")):  # in groups
+        images = run.outputs[0] if "Input" in op else inputs[0]
+        filters = run.outputs[0] if "Filter" in op else inputs[1]
+        return bool(images.shape[-1] != filters.shape[-2])
     return op == "SplitV" and inputs[1].tolist() == [-1]
 
 

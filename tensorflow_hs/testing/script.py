@@ -14,8 +14,11 @@ import numpy as np
 
 from tensorflow_hs.build.apply import apply_many
 from tensorflow_hs.build.constants import to_tensor
+from tensorflow_hs.build.monad import eval_build
 from tensorflow_hs.graph.dtypes import STRING, Array, DType
 from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.shapes import Shape, is_static
+from tensorflow_hs.ops.sources import placeholder
 from tensorflow_hs.testing.guesses import fields_of
 from tensorflow_hs.testing.uses import Use, remembered
 
@@ -49,13 +52,13 @@ class Script:
         self.lines.append(f"{pattern.format(name)} = yield from {action}")
         return name
 
-    def call(self, use: Use, arguments: Sequence[str]) -> str:
-        """Source for a use of an op: by its public function where that does just the same."""
+    def call(self, use: Use, arguments: Sequence[str], shapes: Sequence[Shape] = ()) -> str:
+        """Source for a use of an op: by its public function, where that does just the same with these static shapes."""
         op, given = use.op, ", ".join(arguments)
         index = "" if op.outputs is None else f"[{use.output}]"
         if not op.built_in:
             return f"hs.apply{'_many' if index else ''}({self._instance(op)}, {given}){index}"
-        if function := _public_name(use):
+        if function := _public_name(use, tuple(shapes or [x.shape for x in use.arrays])):
             return f"hs.{function}({given})"
         attrs = ", ".join(f"{name!r}: {self._value(value)}" for name, value in _changed_fields(op).items())
         result = f", result=list[hs.Expr], counts=[{op.outputs}]" if index else ""
@@ -117,9 +120,12 @@ def _functions_naming(class_name: str) -> list[str]:
 
 
 @remembered
-def _public_name(use: Use) -> str | None:
+def _public_name(use: Use, shapes: tuple[Shape, ...]) -> str | None:
     for name in _functions_naming(type(use.op).__name__):
-        inputs = [to_tensor(x) for x in use.arrays]
+        inputs = [
+            to_tensor(x) if is_static(shape) else eval_build(placeholder(shape, x.dtype))
+            for x, shape in zip(use.arrays, shapes)
+        ]
         try:
             if getattr(hs, name)(*inputs) == apply_many(use.op, *inputs)[use.output]:
                 return name

@@ -13,6 +13,7 @@ from tensorflow_hs.engines.plan import plan_for
 from tensorflow_hs.engines.stepwise import Stepwise
 from tensorflow_hs.graph.op import BUILT_IN
 from tensorflow_hs.testing.doubts import raced_variables
+from tensorflow_hs.testing.results import verdicts
 
 
 def with_gradient(rule):
@@ -180,6 +181,17 @@ def test_tensorflow_may_refuse_an_empty_tensor_but_not_just_any(tf):
     testing.check_engines_agree(hs.run(hs.gather_nd(np.zeros((2, 0)), [0])), ["reference", "tensorflow"])
     with pytest.raises(AssertionError, match="gpu:99"):
         testing.check_engines_agree(hs.with_device("/gpu:99", hs.run(hs.negative(1))), ["reference", "tensorflow"])
+
+
+@pytest.mark.oracle
+def test_tensorflow_may_refuse_a_gradient_in_groups_that_were_not_known_in_advance(tf):
+    @hs.Session.do
+    def program():
+        x, filters = (yield from hs.placeholder([None] * 4)), (yield from hs.render(np.ones((2, 2, 1, 2), np.float32)))
+        slopes = yield from hs.gradients(hs.conv2d(x, filters, padding="SAME"), [filters])
+        return (yield from hs.run(slopes, {x: np.ones((1, 2, 2, 2), np.float32)}))
+
+    assert verdicts(program(), ["reference", "tensorflow"]) == {"tensorflow": "refused what it lacks"}
 
 
 def test_a_control_input_on_a_fed_tensor_is_no_race():

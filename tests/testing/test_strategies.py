@@ -11,8 +11,9 @@ import tensorflow_hs as hs
 from tensorflow_hs import testing
 from tensorflow_hs.graph.op import BUILT_IN
 from tensorflow_hs.testing.guesses import DTYPES
+from tensorflow_hs.testing.script import Script
 from tensorflow_hs.testing.smoothness import bears_gradients, is_smooth_at
-from tensorflow_hs.testing.uses import drawable, find_use
+from tensorflow_hs.testing.uses import Use, drawable, find_use
 
 FEW = settings(max_examples=30)
 ANY_ONE = settings(max_examples=500, phases=[Phase.generate])
@@ -196,6 +197,13 @@ def test_the_numpy_engines_agree_on_programs(program):
 @given(testing.programs())
 def test_every_engine_that_is_installed_agrees_on_programs(program):
     testing.check_engines_agree(program)
+
+
+def test_a_script_calls_a_public_function_only_where_that_takes_what_is_known_of_the_shapes():
+    arrays = np.ones((2, 1), np.float32), np.int32([2]), np.int32([[0, 0]])
+    use = Use(BUILT_IN["BatchToSpaceND"](), arrays, 0, (True, True, True))
+    assert Script().call(use, "xyz", [(None, 1), (1,), (1, 2)]) == "hs.batch_to_space_nd(x, y, z)"
+    assert "pure_op" in Script().call(use, "xyz", [(2, 1), (None,), (1, 2)])
 
 
 def test_a_script_stands_alone_and_prints_what_its_action_gives():
