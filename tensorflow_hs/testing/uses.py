@@ -19,10 +19,10 @@ from typing import TypeVar, TypeVarTuple
 import numpy as np
 
 from tensorflow_hs.errors import Error
-from tensorflow_hs.graph.dtypes import BOOL, DATA, FLOAT32, INEXACT, INT32, INT64, Array, DType, as_array
+from tensorflow_hs.graph.dtypes import BOOL, DATA, FLOAT32, INEXACT, INT32, INT64, INTEGERS, Array, DType, as_array
 from tensorflow_hs.graph.inference import apply_rule
 from tensorflow_hs.graph.op import BUILT_IN, Effect, Op, find_op
-from tensorflow_hs.graph.shapes import compatible
+from tensorflow_hs.graph.shapes import compatible, size_of
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Elementwise
 from tensorflow_hs.testing.guesses import DTYPES, Sizes, attribute_choices, guess_data, guess_integers, guess_shape
@@ -33,6 +33,7 @@ OpLike = type[Op] | Op | str
 """An op's class, an instance that fixes its attributes, or the type name of one of ours."""
 
 MOST_ELEMENTS = 100
+MOST_TRIED = 100_000  # elements
 LARGEST = 1000.0
 MOST_REMEMBERED = 50_000
 GUESSES = 16  # for each input
@@ -86,6 +87,12 @@ class Use:
     def result(self, arrays: Sequence[Array]) -> Array:
         """The output for these inputs, in the shape that the op declares. Raises if the op does."""
         declared = apply_rule(self.op, [TensorType(x.dtype, x.shape, x) for x in arrays])[self.output]
+        # An input may be a size, and a `tile` by hundreds would fill the machine's memory.
+        size = size_of(declared.shape)
+        if size is None:
+            size = max([int(x.max(initial=0)) for x in arrays if x.dtype.kind in INTEGERS], default=0)
+        if size > max([MOST_TRIED, *[8 * x.size for x in arrays]]):
+            raise MemoryError(f"{self.op} may give {size} elements.")
         with np.errstate(all="ignore"):
             made = self.op.kernel(*[x.copy() for x in arrays])
             made = made if self.op.outputs is None else made[self.output]

@@ -107,6 +107,20 @@ def test_an_op_is_differentiated_unless_it_has_no_gradient_for_some_inputs():
     assert [bears_gradients(op) for op in ops] == [True, True, False, False, False]
 
 
+@pytest.mark.parametrize(
+    ("name", "arrays"),
+    [
+        ("Tile", [np.ones((3, 3, 3, 3), np.int32), np.full(4, 100, np.int32)]),
+        ("Range", [np.float32(0), np.float32(1000), np.float32(1e-6)]),
+        ("SegmentSum", [np.int32([1]), np.int32([2**31 - 1])]),
+        ("DynamicStitch", [np.int32([2**31 - 1]), np.int32([1])]),
+    ],
+)
+def test_the_search_never_runs_a_kernel_whose_result_would_be_huge(name, arrays, monkeypatch):
+    monkeypatch.setattr(BUILT_IN[name], "kernel", lambda *_: pytest.fail("It ran."))
+    assert Use(BUILT_IN[name](), (), 0, ()).try_on([np.asarray(x) for x in arrays]) is None
+
+
 def test_nearly_every_op_is_drawn_from_its_definition_alone():
     """The rest need inputs that fit each other too closely to be guessed at the first few tries."""
     places = [(dtype, shape, seed) for seed in range(3) for dtype in DTYPES[:4] for shape in [(2, 3), (2,), (1, 4, 1)]]
