@@ -64,6 +64,8 @@ def compatible(a: Shape, b: Shape) -> bool:
 
 def merge(a: Shape, b: Shape) -> Shape:
     """All that is known of an array that has both shapes."""
+    if a == b:
+        return a
     if not compatible(a, b):
         raise ShapeError(f"needs equal shapes, but got {show(a)} and {show(b)}.")
     if a is None or b is None:

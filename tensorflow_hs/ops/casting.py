@@ -115,7 +115,7 @@ def conj(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
 
 def conjugate(x: Tensor) -> Tensor:
     """`conj` for gradients, which costs a real tensor nothing."""
-    return apply(Conj(), x) if is_kind(x, "c") else x
+    return x if x.type.dtype is FLOAT32 or not is_kind(x, "c") else apply(Conj(), x)
 
 
 class Part(Elementwise, abstract=True):

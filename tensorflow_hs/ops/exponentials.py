@@ -29,7 +29,8 @@ class FusedGradient(Elementwise, abstract=True):
     kinds = INEXACT
 
     def infer(self, *inputs: Any, **_: Any) -> TensorType:
-        return TensorType(super().infer(*inputs).dtype, merge(inputs[0].shape, inputs[1].shape))
+        x, shape = super().infer(*inputs), merge(inputs[0].shape, inputs[1].shape)
+        return x if shape is x.shape else TensorType(x.dtype, shape)
 
 
 class Exp(Elementwise):

@@ -17,7 +17,7 @@ from tensorflow_hs.errors import BuildError, DTypeError, Error, ShapeError
 from tensorflow_hs.graph.dtypes import FLOAT32, INEXACT
 from tensorflow_hs.graph.order import ancestors, last_writes
 from tensorflow_hs.graph.records import NodeDef, Output, spell
-from tensorflow_hs.graph.shapes import compatible, is_static
+from tensorflow_hs.graph.shapes import compatible
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.broadcasting import unbroadcast
 from tensorflow_hs.ops.comparisons import SelectV2
@@ -150,8 +150,7 @@ class _Backward:
                     x = inputs[at]
                     if self.branches.uses or type(op) is SelectV2:
                         term = self.branches.guarded(term, node, inputs, at, dy, operand not in totals)
-                    # The same type, with every size known, is the usual case, and needs nothing more.
-                    if not (isinstance(term, Tensor) and term.type is x.type and is_static(x.type.shape)):
+                    if not (isinstance(term, Tensor) and _is_same_and_whole(term.type, x.type)):
                         term = to_tensor(term, x.dtype)
                         if op.broadcasts and len(inputs) > 1:
                             term = unbroadcast(term, x, inputs[:at] + inputs[at + 1 :])
@@ -177,6 +176,11 @@ class _Backward:
             return tensor
         after = (self.writes[node.name].name,) if node.name in self.writes else ()
         return Expr(Application(Identity(), [tensor], None, controls=after), 0, tensor.type)
+
+
+def _is_same_and_whole(term: TensorType, x: TensorType) -> bool:
+    """The usual case, in which a term needs no check and nothing summed."""
+    return x.shape is not None and None not in x.shape and term.dtype is x.dtype and term.shape == x.shape
 
 
 def _ones(y: Value) -> Tensor:
