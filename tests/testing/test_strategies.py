@@ -112,6 +112,7 @@ def test_an_op_is_differentiated_unless_it_has_no_gradient_for_some_inputs():
     [
         ("Tile", [np.ones((3, 3, 3, 3), np.int32), np.full(4, 100, np.int32)]),
         ("Range", [np.float32(0), np.float32(1000), np.float32(1e-6)]),
+        ("LinSpace", [np.float32(0), np.float32(1), np.int32(2**31 - 1)]),
         ("SegmentSum", [np.int32([1]), np.int32([2**31 - 1])]),
         ("DynamicStitch", [np.int32([2**31 - 1]), np.int32([1])]),
     ],
