@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorflow_hs.errors import BuildError, Error
-from tensorflow_hs.graph.dtypes import Array, as_dtype
+from tensorflow_hs.graph.dtypes import FLOAT32, Array, as_dtype
 from tensorflow_hs.graph.op import Effect, Op, type_of
 from tensorflow_hs.graph.shapes import MAX_RANK, as_shape, is_static, size_of
 from tensorflow_hs.graph.types import TensorType
@@ -23,7 +23,7 @@ def infer(op: Op, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         raise error.about(type_of(op)) from error.__cause__
     if not op.knows_values:
         for output in outputs:
-            if output.known is not None or output.dtype in _SIGNED:
+            if output.known is not None or (output.dtype is not FLOAT32 and output.dtype in _SIGNED):
                 return _with_values(op, inputs, outputs)
     return outputs
 

@@ -92,7 +92,7 @@ class Op:
         raise RunError("has no kernel. Give its class a `kernel` method.")
 
     def gradient(self, *tensors: Any, **_: Any) -> Any:
-        """Given `dy, y, *inputs`, the gradient of each input."""
+        """Given `dy, y, *inputs`, the gradient of each input, or a function to make it only if it is needed."""
         raise BuildError("has no gradient. Put `stop_gradient` round it if it should count as a constant.")
 
     def untyped(self) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Unpack
 
 import numpy as np
@@ -87,8 +87,8 @@ class Mul(Elementwise):
     def kernel(self, a: Array, b: Array) -> Array:
         return a * b
 
-    def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
-        return [dy * conjugate(b), dy * conjugate(a)]
+    def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> list[Callable[[], Tensor]]:
+        return [lambda: dy * conjugate(b), lambda: dy * conjugate(a)]  # one factor is often a constant
 
 
 @operator("Mul")

@@ -6,6 +6,7 @@ Haskell: `TensorFlow.Gradient`.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from types import FunctionType
 from typing import Any
 
 from tensorflow_hs.build.application import Application
@@ -147,7 +148,7 @@ class _Backward:
             for at, operand in enumerate(node.operands):
                 term = terms[at]
                 if term is not None and operand in moving:
-                    x = inputs[at]
+                    x, term = inputs[at], term() if type(term) is FunctionType else term
                     if self.branches.uses or type(op) is SelectV2:
                         term = self.branches.guarded(term, node, inputs, at, dy, operand not in totals)
                     if not (isinstance(term, Tensor) and _is_same_and_whole(term.type, x.type)):
