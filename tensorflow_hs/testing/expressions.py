@@ -109,7 +109,8 @@ class Expressions:
         if value is None or not is_moderate(value) or (self.smooth and not is_smooth_at(use, values)):
             return None
         for at in [at for at, x in enumerate(inputs) if x.varies]:
-            for fill in (0, -1, 100):  # what it can bear of these, it can bear of any
+            # What it can bear of these, it can bear of any.
+            for fill in (0, -1, 100, np.nan) if values[at].dtype.kind in INEXACT else (0, -1, 100):
                 other = use.try_on(
                     [*values[:at], np.full(values[at].shape, fill).astype(values[at].dtype), *values[at + 1 :]]
                 )

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
+from hypothesis.errors import NoSuchExample
 
 import tensorflow_hs as hs
 from tensorflow_hs import testing
@@ -212,6 +214,16 @@ def test_the_numpy_engines_agree_on_programs(program):
 @given(testing.programs())
 def test_every_engine_that_is_installed_agrees_on_programs(program):
     testing.check_engines_agree(program)
+
+
+def test_an_op_that_fails_on_nan_gets_no_input_that_varies():
+    def bins_a_variable(program):
+        return re.search(r"histogram_fixed_width\((hs.read_value\(v\d+\)|[xrn]\d+), np.float", program.source)
+
+    with pytest.raises(NoSuchExample):
+        find(
+            testing.programs(ops=["HistogramFixedWidth"]), bins_a_variable, settings=settings(ANY_ONE, max_examples=60)
+        )
 
 
 def test_a_script_calls_a_public_function_only_where_that_takes_what_is_known_of_the_shapes():
