@@ -8,7 +8,7 @@ from tensorflow_hs.errors import extra
 with extra("testing"):
     from tensorflow_hs.plugins import type_strategies  # noqa: F401
     from tensorflow_hs.testing.actions import Program, builds, graph_states, programs
-    from tensorflow_hs.testing.derivatives import check_gradients
+    from tensorflow_hs.testing.derivatives import NotSmoothError, check_gradients
     from tensorflow_hs.testing.expressions import feeds, tensors
     from tensorflow_hs.testing.graphs import assert_same_graph
     from tensorflow_hs.testing.machine import SessionMachine
@@ -16,6 +16,7 @@ with extra("testing"):
     from tensorflow_hs.testing.results import assert_same_results, check_engines_agree
 
 __all__ = [
+    "NotSmoothError",
     "Program",
     "SessionMachine",
     "assert_same_graph",

@@ -7,8 +7,9 @@ that fails is each element tried, to say which is wrong.
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -25,6 +26,7 @@ from tensorflow_hs.testing.trial import Derivative, Function, Knowledge, Trial, 
 # By the bits of the coarsest float in the graph: the step, and the relative error that is allowed.
 _PRECISION = {64: (1e-5, 1e-6), 32: (3e-3, 5e-3), 16: (6e-2, 5e-2)}
 MOST_ELEMENTS_TRIED = 200
+MOST_OUTPUTS_TRIED = 5
 
 
 class NotSmoothError(AssertionError):
@@ -103,6 +105,7 @@ class _Slopes:
 
     def __init__(self, trial: Trial, derivative: Derivative, x: Value, gradient: Array, tolerance: float) -> None:
         self.trial, self.derivative, self.x, self.gradient = trial, derivative, x, gradient
+        self.weights = [trial.feeds[weight] for weight in derivative.weights]
         dtypes = {each.dtype for node in trial.nodes if node.op != "Const" for each in node.types}
         coarsest = max((np.finfo(each) for each in dtypes if each and each.kind in INEXACT), key=lambda info: info.eps)
         self.step, self.tolerance = _PRECISION[coarsest.bits]
@@ -110,7 +113,7 @@ class _Slopes:
 
     def _terms(self, move: Array) -> Array:
         trial, at = self.trial, self.trial.feeds[self.x]
-        weights = [trial.feeds[weight].astype(complex) for weight in self.derivative.weights]
+        weights = [weight.astype(complex) for weight in self.weights]
         with np.errstate(all="ignore"):
             moved = np.asarray(at + move, at.dtype)
         try:
@@ -162,6 +165,19 @@ class _Slopes:
         settles = abs(slopes[0] - slopes[1]) <= 10 * self.tolerance * abs(slopes[1]) + 2 * noise
         return settles and gaps[1] <= gaps[0] / 2 + 2 * noise
 
+    def _by_output(self, along: Array) -> Iterator[tuple[str, _Slopes]]:
+        """The slopes of single elements of the outputs, the steepest first. A user can check those by hand."""
+        places = [(at, index) for at, weight in enumerate(self.weights) for index in np.ndindex(weight.shape)]
+        with np.errstate(all="ignore"):
+            moves = abs(self._terms(self.step * along) - self._terms(-self.step * along))
+        for at, index in (places[each] for each in np.argsort(-moves, stable=True)[:MOST_OUTPUTS_TRIED]):
+            single = copy.copy(self)
+            single.weights = [np.zeros_like(weight) for weight in self.weights]
+            single.weights[at][index] = 1
+            wanted = self.derivative.gradients[self.derivative.xs.index(self.x)]
+            [single.gradient] = self.trial.run([wanted], dict(zip(self.derivative.weights, single.weights)))
+            yield f"output {at} at {list(index)}", single
+
     def fault(self, what: str, along: Array) -> AssertionError:
         at, place = self.trial.feeds[self.x], "along a random direction"
         units = [1, 1j] if at.dtype.kind == "c" else [1]
@@ -177,9 +193,14 @@ class _Slopes:
                 )
         if misses:
             _, place, along = max(misses, key=lambda miss: miss[0])
-        claimed, measured = self.claimed(along)[0], self.measured(along, self.step)[0]
+        singles = self._by_output(along) if misses and self.derivative is self.trial.derivatives[0] else ()
+        wrong = ((name, each) for name, each in singles if not each.agree(along))
+        subject, shown = next(wrong, ("a randomly weighted sum of the outputs", self))
+        claimed, measured = shown.claimed(along)[0], shown.measured(along, self.step)[0]
         gap = abs(claimed - measured)
-        facts = f"`gradients` gives {claimed:.6g} and finite differences {measured:.6g}, off by {gap:.3g}"
+        facts = (
+            f"`gradients` gives {claimed:.6g} and finite differences {measured:.6g}, off by {gap:.3g}, for {subject}"
+        )
         if self.is_smooth(along):
             return AssertionError(f"{what} is wrong {place}: {facts}.")
         return NotSmoothError(

@@ -74,6 +74,11 @@ def test_a_write_is_not_fused_past_a_read_of_its_value(native):
     assert s.run(w).tolist() == [[120, 15], [15, 120]]
 
 
+def test_a_buffer_is_not_reused_for_a_transposed_copy_of_itself(s):
+    x, data = s.perform(hs.placeholder([2, 2])), np.float32([[1, 2], [3, 4]])
+    assert s.run(hs.reshape(hs.transpose(x + 1), [-1]), {x: data}).tolist() == [2, 4, 3, 5]
+
+
 def test_a_control_dependency_reads_after_the_write(s):
     v, step = counter(s)
     after = s.perform(hs.with_control_dependencies(step, hs.render(hs.read_value(v) * 10)))
