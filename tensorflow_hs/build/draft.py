@@ -14,6 +14,7 @@ from tensorflow_hs.build.tensor import Tensor, Value
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import Attrs, key_of
 from tensorflow_hs.graph.chain import Chain
+from tensorflow_hs.graph.collector import note_growth
 from tensorflow_hs.graph.op import Op, type_of
 from tensorflow_hs.graph.records import NodeDef, Output, Unique, new_node, spell
 from tensorflow_hs.graph.state import GraphState, NodeTable, new_state
@@ -80,6 +81,7 @@ class Draft:
         state = self.state
         if not self.added:
             return state
+        note_growth(self._serial, self._serial + len(self.added))
         before = state.rendered_node_defs.in_order
         after = Chain(self.added, before)
         return new_state(

@@ -9,6 +9,21 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _MANY = 20_000
+_LARGE = 16_384  # nodes, within which a full collection that is due gets its turn
+_STRIDE = 2_048  # nodes, which are too few to bring one on
+
+
+def _promote_all() -> None:
+    """Moves every object to the oldest generation without a look at any, and restarts the collector's counts."""
+    if not gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()
+
+
+def note_growth(before: int, after: int) -> None:
+    """Puts off full collections while a large graph grows by small steps. They would double its time for each node."""
+    if after > _LARGE and before // _STRIDE != after // _STRIDE:
+        _promote_all()
 
 
 def collector_paused(function: Callable[P, T]) -> Callable[P, T]:
@@ -21,9 +36,8 @@ def collector_paused(function: Callable[P, T]) -> Callable[P, T]:
         try:
             gc.disable()
             result = function(*args, **kwargs)
-            if gc.get_count()[0] > _MANY and not gc.get_freeze_count():
-                gc.freeze()  # These two move every object to the oldest generation without a look at any.
-                gc.unfreeze()
+            if gc.get_count()[0] > _MANY:
+                _promote_all()
             return result
         finally:
             gc.enable()
