@@ -27,6 +27,7 @@ from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, Variable, not_a
 from tensorflow_hs.errors import BuildError, DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.records import ControlNode
+from tensorflow_hs.monad.action import is_function
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.fills import ones, zeros
@@ -204,7 +205,7 @@ def _affine(
     dtype: DTypeLike,
     name: str | None,
 ) -> BuildDo[Layer]:
-    if activation is not None and not callable(activation):
+    if activation is not None and not is_function(activation):
         raise not_a_tensor(activation, "a function such as `relu` for the activation")
     kernel = yield from _weights(shape, initializer, as_dtype(dtype), name and "kernel")
     bias = (yield from initialized_variable(zeros(shape[-1:], dtype), name=name and "bias")) if use_bias else None
@@ -219,7 +220,7 @@ def _affine(
 
 @Build.do
 def _weights(shape: tuple[int, ...], initializer: Initializer, dtype: DType, name: str | None) -> BuildDo[Variable]:
-    if not callable(initializer):
+    if not is_function(initializer):
         raise not_a_tensor(initializer, "a function of a shape and a dtype, such as `he_normal`, for the initializer")
     given = initializer(shape, dtype)
     first = to_tensor((yield from without_control_dependencies(given)) if isinstance(given, Build) else given, dtype)

@@ -66,6 +66,11 @@ def forgotten_before_a_format():
     return f"{hs.run(x):.3f}"  # here
 
 
+@mistake(hs.BuildError, "Wanted a function for `init_fn`")
+def an_action_for_a_function():
+    yield from hs.create_variable([2], hs.glorot_uniform([2]))  # here
+
+
 @mistake(hs.BuildError, "Use `equal`")
 def elements_compared_by_the_operator():
     x = yield from hs.placeholder([2])

@@ -17,7 +17,7 @@ from tensorflow_hs.graph.attrs import key_of, plain
 from tensorflow_hs.graph.op import Effect, Op, type_of
 from tensorflow_hs.graph.records import NodeDef, Output
 from tensorflow_hs.graph.types import UNKNOWN
-from tensorflow_hs.monad.action import describe
+from tensorflow_hs.monad.action import describe, is_function
 from tensorflow_hs.origin import Origin, caller
 
 _PURE = Effect.NONE
@@ -74,8 +74,8 @@ def application_of(
     if params is None:
         return Application(op, tensors, origin, name)
     own = op.attrs(*[x.type for x in tensors])
-    changed = params(OpDef(name, type_of(op), own, tensors, definition=op)) if callable(params) else params
-    if not isinstance(changed, OpDef) or not callable(params):
+    changed = params(OpDef(name, type_of(op), own, tensors, definition=op)) if is_function(params) else params
+    if not isinstance(changed, OpDef) or not is_function(params):
         raise BuildError(
             f"`params` is a function from OpDef to OpDef, such as op_name('x'), but got {describe(changed)}."
         )

@@ -88,7 +88,7 @@ class Action(forgotten.NotItsResult, BaseContainer, Container1[A_co]):  # type: 
 
         In its body, `x = yield from action` runs an action and names its result.
         """
-        if not callable(function) or isinstance(function, Action):
+        if not is_function(function):
             raise BuildError(f"{cls.__name__}.do decorates a generator function, but got {describe(function)}.")
         name = getattr(function, "__name__", "do")
 
@@ -202,6 +202,11 @@ def describe(thing: object) -> str:
     return "None" if thing is None else f"{'an' if kind[0] in 'AEIOUaeiou' else 'a'} {kind}"
 
 
+def is_function(thing: object) -> bool:
+    """`callable`, less the actions, which can be called only so that they can say what is wrong."""
+    return callable(thing) and not isinstance(thing, forgotten.NotItsResult)
+
+
 def checked(thing: Any, place: str) -> Action[Any]:
     """The action that `place` was given, or an error that says how to make one."""
     if isinstance(thing, Action):
@@ -218,7 +223,7 @@ def checked(thing: Any, place: str) -> Action[Any]:
 
 
 def _callable(function: Any, place: str) -> Any:
-    if callable(function) and not isinstance(function, forgotten.NotItsResult):
+    if is_function(function):
         return function
     remedy = " To run one action after another, use `then`." if isinstance(function, Action) else ""
     raise BuildError(f"`{place}` needs a function, but got {describe(function)}.{remedy}")

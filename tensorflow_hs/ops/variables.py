@@ -24,6 +24,7 @@ from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.records import ControlNode, NodeDef
 from tensorflow_hs.graph.shapes import ShapeLike, as_shape, is_static, show
 from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.monad.action import is_function
 from tensorflow_hs.monad.lazy import Lazy
 from tensorflow_hs.ops.assignment import Assignment, Declaration, Increment, with_attr
 from tensorflow_hs.ops.base import Gradients
@@ -97,7 +98,7 @@ def create_variable(
     shape: ShapeLike, init_fn: Callable[..., Any], dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]
 ) -> BuildDo[Variable]:
     """A variable whose first value is `init_fn(shape=shape)`, called once in each session, when it is first needed."""
-    if not callable(init_fn):
+    if not is_function(init_fn):
         raise not_a_tensor(init_fn, "a function for `init_fn`; for a value, use `initialized_variable`")
     return (yield from declare(VarHandleOp(as_dtype(dtype), whole(shape), init_fn), options))
 

@@ -22,7 +22,7 @@ from tensorflow_hs.errors import RunError
 from tensorflow_hs.graph.chain import Chain
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.state import EMPTY, GraphState
-from tensorflow_hs.monad.action import describe
+from tensorflow_hs.monad.action import describe, is_function
 from tensorflow_hs.monad.interpreter import Interpreter
 from tensorflow_hs.ops.resources import Resources
 from tensorflow_hs.origin import Origin
@@ -60,7 +60,7 @@ class Runtime:
     ) -> None:
         if seed is not None and not hasattr(seed, "__index__"):
             raise RunError(f"A seed is an integer, but got {describe(seed)}.")
-        if tracer is not None and (isinstance(tracer, type) or not callable(tracer)):
+        if tracer is not None and (isinstance(tracer, type) or not is_function(tracer)):
             raise RunError(f"A tracer is a function of a NodeRun, or a `Profile()`, but got {describe(tracer)}.")
         self.resources = Resources(None if seed is None else operator.index(seed))
         self.engine = _engine(engine, self.resources, tracer, target, timeout)

@@ -16,6 +16,7 @@ from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import INEXACT, as_dtype
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.types import require, require_rank
+from tensorflow_hs.monad.action import is_function
 from tensorflow_hs.ops.arithmetic import square
 from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.casting import cast
@@ -48,7 +49,7 @@ def clip_by_global_norm(tensors: Iterable[TensorLike], clip_norm: TensorLike) ->
 
 def with_clipping(clip_norm: TensorLike, minimizer: Minimizer) -> Update:
     """The minimizer that clips the gradients by their global norm, and hands them to another."""
-    if not callable(minimizer):
+    if not is_function(minimizer):
         raise not_a_tensor(minimizer, "a minimizer, such as `adam(0.01)`, after the norm")
     limit = _limit(clip_norm)
 

@@ -13,7 +13,7 @@ from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.order import ancestors
 from tensorflow_hs.graph.records import ControlNode, node_name
-from tensorflow_hs.monad.action import checked
+from tensorflow_hs.monad.action import checked, is_function
 from tensorflow_hs.ops.sources import identity
 from tensorflow_hs.ops.variables import as_variable
 from tensorflow_hs.train.gradients import gradients, listed
@@ -26,7 +26,7 @@ Minimizer: TypeAlias = Callable[[Sequence[Variable | Ref], Sequence[Value]], Bui
 def minimize_with(minimizer: Minimizer, loss: TensorLike, variables: Iterable[Variable | Ref]) -> BuildDo[ControlNode]:
     """The node that takes one step down the sum of `loss`, each time that it is run."""
     chosen = list(dict.fromkeys(x if isinstance(x, Ref) else as_variable(x) for x in listed(variables)))
-    if not callable(minimizer):
+    if not is_function(minimizer):
         raise not_a_tensor(minimizer, "a minimizer, such as `gradient_descent(0.01)`")
     if not chosen:
         raise BuildError("`minimize_with` got no variables, so its step would do nothing.")
