@@ -27,5 +27,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:
+        if error.filename == str(draft):  # whose name would mean nothing to the user
+            error.filename = os.fspath(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)

@@ -22,8 +22,7 @@ def explained(preamble: str) -> Iterator[None]:
         error.about(preamble)
         raise
     except OSError as error:
-        is_a_draft = str(error.filename).endswith(".tmp")  # whose name would mean nothing to the user
-        raise FormatError(f"{preamble} {error.strerror if is_a_draft else error}.") from error
+        raise FormatError(f"{preamble} {error}.") from error
 
 
 def read_text(path: Path) -> str:
