@@ -185,7 +185,7 @@ class Draft:
             op = definition.type_name if definition.built_in else type_of(definition)
             # A Python number is blamed on the op that it was given to.
             origin = application.origin or (user and user.origin) or self.origin
-            if origin is not self.origin and self.origin is not None and self.origin.gradient_of:
+            if self.origin is not None and self.origin.gradient_of:
                 origin = self.origin
             node = new_node(
                 self._automatic_name(op) if name is None else self._explicit_name(name, origin),

@@ -29,7 +29,6 @@ F = TypeVar("F", bound=Callable[..., "Expr"])
 TensorLike: TypeAlias = "Tensor | Array | np.generic | bool | int | float | complex | bytes | str | Sequence[Any]"
 
 OPERATORS: dict[str, Callable[..., Expr]] = {}
-_DIRECT = {"Add": "__add__", "Sub": "__sub__", "Mul": "__mul__"}  # so common that saving them a call is worth it
 
 
 def operator(type_name: str) -> Callable[[F], F]:
@@ -37,8 +36,6 @@ def operator(type_name: str) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         OPERATORS[type_name] = function
-        if type_name in _DIRECT:
-            setattr(Tensor, _DIRECT[type_name], function)
         return function
 
     return register

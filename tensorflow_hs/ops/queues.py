@@ -45,6 +45,10 @@ class Items(Handle):
         self.stall: Exception | None = None
         """Likewise, why a thread that took its items stopped."""
 
+    @property
+    def is_full(self) -> bool:
+        return 0 <= self.capacity <= len(self.items)
+
 
 def _wait(resources: Resources, ready: Callable[[], object]) -> None:
     """Lets go of the session's lock meanwhile, so that only this thread is blocked."""
@@ -116,8 +120,8 @@ class QueueEnqueueV2(Stateful):
 
     def perform(self, resources: Resources, node: NodeDef, queue: Items, *values: Array) -> tuple[()]:
         item = [value.copy() for value in values]
-        _wait(resources, lambda: not 0 <= queue.capacity <= len(queue.items) or queue.stall)
-        if 0 <= queue.capacity <= len(queue.items):
+        _wait(resources, lambda: not queue.is_full or queue.stall)
+        if queue.is_full:
             raise RunError(f"would wait for ever, since the thread that empties the queue has failed: {queue.stall}")
         queue.items.append(item)
         queue.failure = None

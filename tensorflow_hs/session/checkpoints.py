@@ -90,8 +90,8 @@ def restore(path: str | os.PathLike[str], variables: Iterable[AnyVariable] | Non
             turn.run_aside(_writes([(x, arrays[key]) for key, x in found.items() if key in arrays]), origin)
             if streams is not None:
                 turn.runtime.resources.store[Streams] = streams
-            if with_streams and isinstance(turn.runtime.engine, AutoEngine):
-                turn.runtime.engine.rewind(turn.runtime.requests.executables(), checkpoint.runs)
+                if isinstance(turn.runtime.engine, AutoEngine):
+                    turn.runtime.engine.rewind(turn.runtime.requests.executables(), checkpoint.runs)
 
     return effect(read)
 
