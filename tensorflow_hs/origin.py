@@ -18,7 +18,7 @@ F = TypeVar("F", bound=Callable[..., object])
 
 _PACKAGES = [os.path.dirname(file) + os.sep for file in (__file__, returns.__file__, importlib.__file__)]
 _LIBRARIES = (*_PACKAGES, contextlib.__file__, "<frozen importlib")
-_OUR_FILES: set[str] = set()
+_IS_OURS: dict[str, bool] = {}
 _BOUNDARIES: set[str] = set()
 
 
@@ -78,16 +78,19 @@ def boundary(function: F) -> F:
     return function
 
 
-def caller() -> Origin | None:
-    """The nearest line of the user's on the call stack, or None if a `boundary` comes first."""
-    frame: FrameType | None = sys._getframe(2)
+def caller(depth: int = 2) -> Origin | None:
+    """The nearest line of the user's on the call stack, or None if a `boundary` comes first.
+
+    The search starts `depth` frames up from here, for a caller that knows the frames below to be ours.
+    """
+    frame: FrameType | None = sys._getframe(depth)
     while frame is not None:
         code = frame.f_code
-        if code.co_filename not in _OUR_FILES:
-            if code.co_filename.startswith(_LIBRARIES):
-                _OUR_FILES.add(code.co_filename)
-            elif code.co_name != "__init__" or code.co_filename != "<string>":  # which `dataclass` wrote
-                return Origin(code, frame.f_lasti)
+        ours = _IS_OURS.get(code.co_filename)
+        if ours is None:
+            ours = _IS_OURS[code.co_filename] = code.co_filename.startswith(_LIBRARIES)
+        if not ours and (code.co_name != "__init__" or code.co_filename != "<string>"):  # which `dataclass` wrote
+            return Origin(code, frame.f_lasti)
         if code.co_qualname in _BOUNDARIES:
             break
         frame = frame.f_back

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, final
 
-from tensorflow_hs.graph.attrs import key_of
-from tensorflow_hs.graph.inference import infer
 from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.records import NodeDef
+from tensorflow_hs.graph.typed_op import TypedOp, typed_op
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.origin import Origin
-
-NO_ATTRS: Mapping[str, Any] = {}
-_TYPE = attrgetter("type")
 
 
 class Operand(Protocol):
@@ -40,32 +35,33 @@ class Application:
     """A node that lacks only its place: a scope, a device, control inputs and a number."""
 
     __slots__ = (
-        *("attrs", "controls", "definition", "input_types", "inputs", "key", "name", "origin", "types"),
+        *("controls", "inputs", "name", "origin", "typed"),
         *("_summary", "last_render"),  # caches, which change no result
     )
 
     def __init__(
         self,
-        definition: Op,
+        typed: TypedOp,
         inputs: Sequence[Operand],
         origin: Origin | None,
         name: str | None = None,
-        attrs: Mapping[str, Any] | None = None,
         controls: tuple[str, ...] = (),
     ) -> None:
-        self.definition = definition
+        self.typed = typed
         self.inputs = inputs
         self.origin = origin
         self.name = name
-        self.attrs = attrs or NO_ATTRS  # those beyond the definition's own
         self.controls = controls
-        self.key: Hashable = (definition.key, key_of(attrs)) if attrs else definition.key
-        self.input_types: tuple[TensorType, ...] = ()
-        if inputs:
-            self.input_types = (inputs[0].type, inputs[1].type) if len(inputs) == 2 else tuple(map(_TYPE, inputs))
-        self.types = infer(definition, self.input_types)
         self._summary: Summary | None = None
         self.last_render: tuple[Hashable, Hashable, NodeDef] | None = None
+
+    @property
+    def definition(self) -> Op:
+        return self.typed.definition
+
+    @property
+    def types(self) -> tuple[TensorType, ...]:
+        return self.typed.types
 
     @property
     def summary(self) -> Summary:
@@ -73,7 +69,7 @@ class Application:
             for each in inputs_first(self, lambda inner: inner._summary is not None):
                 parts = [_summary_of(x.source) for x in each.inputs]
                 reads = each.definition.effect is Effect.READ or any(part.reads_a_variable for part in parts)
-                each._summary = Summary(hash((each.key, each.name, *parts)), reads)
+                each._summary = Summary(hash((each.typed.key, each.name, *parts)), reads)
         assert self._summary is not None
         return self._summary
 
@@ -89,7 +85,7 @@ class Application:
             inputs = [
                 (places[x.source] if isinstance(x.source, Application) else x.source, x.index) for x in each.inputs
             ]
-            rows.append((each.definition, inputs, each.name, dict(each.attrs), each.controls, each.origin))
+            rows.append((each.definition, inputs, each.name, dict(each.typed.attr.given), each.controls, each.origin))
         return _unpickled, (rows,)
 
 
@@ -104,7 +100,7 @@ def _unpickled(rows: list[tuple[Any, ...]]) -> Application:
     for definition, places, name, attrs, controls, origin in rows:
         sources = [(made[source] if isinstance(source, int) else source, index) for source, index in places]
         inputs = [_Input(x, i, x.output_type(i) if isinstance(x, NodeDef) else x.types[i]) for x, i in sources]
-        made.append(Application(definition, inputs, origin, name, attrs, controls))
+        made.append(Application(typed_op(definition, [x.type for x in inputs], attrs), inputs, origin, name, controls))
     return made[-1]
 
 
@@ -143,7 +139,7 @@ def same_expression(first: Operand, second: Operand) -> bool:
             if not (isinstance(a, NodeDef) and isinstance(b, NodeDef) and a.is_same(b)):
                 return False
         elif (a, b) not in seen:
-            if (a.key, a.name, a.controls, len(a.inputs)) != (b.key, b.name, b.controls, len(b.inputs)):
+            if (a.typed.key, a.name, a.controls, len(a.inputs)) != (b.typed.key, b.name, b.controls, len(b.inputs)):
                 return False
             seen.add((a, b))
             todo += zip(a.inputs, b.inputs)

@@ -16,11 +16,10 @@ from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import key_of, plain
 from tensorflow_hs.graph.op import Effect, Op, type_of
 from tensorflow_hs.graph.records import NodeDef, Output
+from tensorflow_hs.graph.typed_op import REMEMBERED, typed_op
 from tensorflow_hs.graph.types import UNKNOWN
 from tensorflow_hs.monad.action import describe, is_function
 from tensorflow_hs.origin import Origin, caller
-
-_PURE = Effect.NONE
 
 
 class OpOptions(TypedDict, total=False):
@@ -32,10 +31,19 @@ class OpOptions(TypedDict, total=False):
 
 def apply(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> Expr:
     """The output of a pure op, whose dtype and shape are inferred at once."""
-    application = application_of(op, inputs, caller(), name, params)
+    if name is None and params is None and isinstance(op, Op) and inputs and isinstance(a := inputs[0], Tensor):
+        # Most ops come this way: a tensor, perhaps with another or a number, of types that the op has met before.
+        typed = None
+        if len(inputs) == 1:
+            typed = REMEMBERED.get((op.key, a.type.form))
+        elif len(inputs) == 2:
+            if not isinstance(b := inputs[1], Tensor):
+                inputs = a, (b := to_tensor(b, a.type.dtype if op.one_dtype else None))
+            typed = REMEMBERED.get((op.key, a.type.form, b.type.form))
+        if typed is not None:  # so the op is ours, and so is the function that applies it
+            return Expr(Application(typed, inputs, caller(3)), 0, typed.types[0])  # type: ignore[arg-type]
+    application = pure(application_of(op, inputs, caller(), name, params))
     types = application.types
-    if application.definition.effect is not _PURE:
-        pure(application)
     if len(types) != 1:
         raise BuildError(f"{type_of(op)} has {len(types)} outputs. Use `apply_many`.")
     return Expr(application, 0, types[0])
@@ -60,20 +68,21 @@ def pure(application: Application) -> Application:
 
 
 def application_of(
-    op: Op, inputs: Sequence[TensorLike], origin: Origin | None, name: str | None, params: OpParams | None
+    op: Op, inputs: Sequence[TensorLike], origin: Origin | None, name: str | None = None, params: OpParams | None = None
 ) -> Application:
     if not isinstance(op, Op):
         raise BuildError(f"Wanted an instance of an Op class, but got {describe(op)}.")
     tensors: Sequence[Tensor] = inputs  # type: ignore[assignment]
     for x in inputs:
         if not isinstance(x, Tensor):
-            tensors = alike(*inputs) if op.one_dtype else [to_tensor(each) for each in inputs]
+            tensors = _tensors(op, inputs)
             break
     if name is not None and not isinstance(name, str):
         raise BuildError(f"A name is a str, but got {describe(name)}.")
     if params is None:
-        return Application(op, tensors, origin, name)
-    own = op.attrs(*[x.type for x in tensors])
+        return Application(typed_op(op, [x.type for x in tensors]), tensors, origin, name)
+    types = [x.type for x in tensors]
+    own = op.attrs(*types)
     changed = params(OpDef(name, type_of(op), own, tensors, definition=op)) if is_function(params) else params
     if not isinstance(changed, OpDef) or not is_function(params):
         raise BuildError(
@@ -82,7 +91,7 @@ def application_of(
     if changed.type == type_of(op):
         news = {k: v for k, v in changed.attrs.items() if k not in own or key_of(v) != key_of(plain(own[k]))}
         changed = replace(changed, attrs=news)
-    return described(changed, len(Application(op, tensors, None).types) if changed.type != type_of(op) else None)
+    return described(changed, len(typed_op(op, types).types) if changed.type != type_of(op) else None)
 
 
 def described(op: OpDef, outputs: int | None) -> Application:
@@ -91,13 +100,19 @@ def described(op: OpDef, outputs: int | None) -> Application:
         raise BuildError(f"Wanted an OpDef, such as op_def('Add'), but got {describe(op)}.")
     definition = definition_of(op.type, op.attrs, op.definition, outputs)
     given = [Expr(NodeDef(x.name, BY_NAME), x.index, UNKNOWN) if isinstance(x, Output) else x for x in op.inputs]
-    inputs = alike(*given) if definition.one_dtype else [to_tensor(x) for x in given]
-    Application(definition, inputs, None)  # the shape rule speaks first, since `attrs` trusts its inputs
-    own = definition.attrs(*[x.type for x in inputs])
+    inputs = _tensors(definition, given)
+    types = [x.type for x in inputs]
+    typed = typed_op(definition, types)  # the shape rule speaks first, since `attrs` trusts its inputs
+    own = definition.attrs(*types)
     fields = getattr(definition, "__dataclass_fields__", ())
     attrs = {
         key: value
         for key, value in op.attrs.items()
         if key not in own or (key not in fields and key_of(value) != key_of(plain(own[key])))
     }
-    return Application(definition, inputs, caller(), op.name, attrs, tuple(op.control_inputs))
+    typed = typed_op(definition, types, attrs) if attrs else typed
+    return Application(typed, inputs, caller(), op.name, tuple(op.control_inputs))
+
+
+def _tensors(op: Op, inputs: Sequence[TensorLike]) -> list[Tensor]:
+    return alike(*inputs) if op.one_dtype else [to_tensor(x) for x in inputs]

@@ -6,6 +6,7 @@ import functools
 import struct
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any, Self, cast
 
 import numpy as np
@@ -15,16 +16,19 @@ from tensorflow_hs.build.application import Application
 from tensorflow_hs.build.habits import check_not_compared
 from tensorflow_hs.build.tensor import OPERATORS, Expr, NotDataError, Tensor, TensorLike, Variable, not_a_tensor
 from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.attrs import key_of
+from tensorflow_hs.graph.attrs import Attrs, key_of
 from tensorflow_hs.graph.dtypes import FLOAT32, Array, DType, as_array, frozen, has_dtype, widest
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import MAX_RANK
-from tensorflow_hs.graph.types import TensorType, new_type
+from tensorflow_hs.graph.typed_op import TypedOp, typed_op
+from tensorflow_hs.graph.types import TensorType, form_of, new_type
 from tensorflow_hs.monad.action import Action
 from tensorflow_hs.monad.instructions import Request
 
 _FLOAT32_BITS = struct.Struct("f").pack
+_FLOAT32_FORM = form_of(TensorType(FLOAT32, (), np.zeros((), FLOAT32)))
 _SEQUENCES = (list, tuple, range)
+_IMMUTABLE = (Tensor, float, int, str, type, np.dtype, NoneType)
 _DATA = (np.ndarray, np.generic, int, float, complex, bytes, str, *_SEQUENCES)
 
 
@@ -38,7 +42,7 @@ class Const(Op):
 
     def infer(self) -> TensorType:
         value = self.value
-        return new_type(value.dtype, value.shape, value, None)
+        return new_type(value.dtype, value.shape, value, None, None)
 
     def kernel(self) -> Array:
         return self.value
@@ -76,22 +80,12 @@ class Const(Op):
 
 def const_of(data: object, dtype: DType | None = None) -> Const:
     """The op for some data, which it holds a copy of."""
-    if type(data) is float and (dtype is None or dtype is FLOAT32) and -3e38 < data < 3e38:
-        return Const(np.ndarray((), FLOAT32, _FLOAT32_BITS(data)))  # the commonest case, with no checks to make
     if type(data) is bool:
         check_not_compared()
-    if type(data) in _SEQUENCES and len(ints := cast(Sequence[int], data)) <= 8 and set(map(type, ints)) <= {int}:
-        return _const_of_ints(tuple(ints), dtype)
     if not isinstance(data, _DATA) and (
         isinstance(data, Action | Request | Variable) or not hasattr(data, "__array__")
     ):
         raise not_a_tensor(data)
-    return Const(frozen(as_array(data, dtype)))
-
-
-@functools.lru_cache(256)
-def _const_of_ints(data: tuple[int, ...], dtype: DType | None) -> Const:
-    """Axes and sizes come again and again, and are slow to check against a dtype."""
     return Const(frozen(as_array(data, dtype)))
 
 
@@ -101,19 +95,36 @@ def to_tensor(x: TensorLike, hint: DType | None = None) -> Tensor:
         return x
     if type(x) is int or (type(x) is float and x):  # a cache would take -0.0 for 0.0
         return _number(x, hint)
+    if type(x) in _SEQUENCES and len(ints := cast(Sequence[int], x)) <= 8 and set(map(type, ints)) <= {int}:
+        return _expr(_typed_ints(tuple(ints), hint))
     try:
-        application = Application(const_of(x, None if has_dtype(x) else hint), (), None)
+        return _expr(typed_op(const_of(x, None if has_dtype(x) else hint), ()))
     except NotDataError:
         assert isinstance(x, Sequence)
         return _packed(x, hint)
-    return Expr(application, 0, application.types[0])
+
+
+def _expr(typed: TypedOp) -> Expr:
+    return Expr(Application(typed, (), None), 0, typed.types[0])
+
+
+@functools.lru_cache(256)
+def _typed_ints(data: tuple[int, ...], dtype: DType | None) -> TypedOp:
+    """Axes and sizes come again and again, and are slow to check against a dtype."""
+    return typed_op(const_of(data, dtype), ())
 
 
 @functools.lru_cache(8, typed=True)
 def _number(x: float, dtype: DType | None) -> Expr:
     """A loop writes the same few numbers each time round."""
-    application = Application(const_of(x, dtype), (), None)
-    return Expr(application, 0, application.types[0])
+    if type(x) is not float or not (dtype is FLOAT32 or dtype is None) or not -3e38 < x < 3e38:
+        return _expr(typed_op(const_of(x, dtype), ()))
+    # The commonest constant has nothing to check or to infer.
+    bits = _FLOAT32_BITS(x)
+    value = np.ndarray((), FLOAT32, bits)
+    op, key, kind = Const(value), ((), FLOAT32, bits), new_type(FLOAT32, (), value, None, _FLOAT32_FORM)
+    typed = TypedOp(op, "Const", "Const_", key, (), (kind,), Attrs(None, op), hash(key), True)
+    return Expr(Application(typed, (), None), 0, kind)
 
 
 def alike(*operands: TensorLike) -> list[Tensor]:
@@ -156,12 +167,12 @@ def _packed(items: Sequence[Any], hint: DType | None) -> Tensor:
 
 def snapshot(thing: Any) -> Any:
     """A copy of whatever arrays and lists an argument has, so that an action does not change when they do."""
-    if isinstance(thing, Tensor):
+    if isinstance(thing, _IMMUTABLE):
         return thing
     if type(thing) is np.ndarray:
         return frozen(thing)
-    if isinstance(thing, Iterator):
-        thing = list(thing)
     if type(thing) is list or type(thing) is tuple:
-        return type(thing)(item if type(item) is float or type(item) is int else snapshot(item) for item in thing)
+        return type(thing)([item if isinstance(item, _IMMUTABLE) else snapshot(item) for item in thing])
+    if isinstance(thing, Iterator):
+        return snapshot(list(thing))
     return thing.copy() if isinstance(thing, np.ndarray | dict | set) else thing

@@ -126,9 +126,7 @@ def group(nodes: object, **options: Unpack[OpOptions]) -> Build[ControlNode]:
     def add(draft: Draft) -> ControlNode:
         alone = application_of(NoOp(), (), None, options.get("name"), options.get("params"))
         controls = (*alone.controls, *_names(draft, kept))
-        return ControlNode(
-            draft.add(Application(alone.definition, alone.inputs, None, alone.name, alone.attrs, controls)).name
-        )
+        return ControlNode(draft.add(Application(alone.typed, alone.inputs, None, alone.name, controls)).name)
 
     return edit(add)
 

@@ -5,9 +5,10 @@ Haskell: `getOrAddOp`, `addNewOp` and `render`.
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Hashable, Sequence
+from typing import Any, cast
 
 from tensorflow_hs.build.application import Application, Operand
 from tensorflow_hs.build.tensor import Tensor, Value
@@ -15,10 +16,9 @@ from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import Attrs, key_of
 from tensorflow_hs.graph.chain import Chain
 from tensorflow_hs.graph.collector import note_growth
-from tensorflow_hs.graph.op import Op, type_of
 from tensorflow_hs.graph.records import NodeDef, Output, Unique, new_node, spell
 from tensorflow_hs.graph.state import GraphState, NodeTable, new_state
-from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.graph.typed_op import TypedOp
 from tensorflow_hs.origin import Origin
 
 _NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
@@ -37,14 +37,8 @@ def check_name(name: object, origin: Origin | None = None) -> None:
         )
 
 
-def lineage(definition: Op, types: tuple[TensorType, ...], parents: Sequence[NodeDef]) -> int:
-    """Leaves out a node's Python, since two runs of one action may make two equal lambdas."""
-    if not parents:
-        return hash(definition.key if definition.knows_values else types)
-    digest = hash(definition.type_name)
-    for parent in parents:
-        digest = hash((digest, parent.lineage))
-    return digest
+def lineage(typed: TypedOp, parents: Sequence[NodeDef]) -> int:
+    return hash((typed.seed, *[parent.lineage for parent in parents])) if parents else typed.seed
 
 
 class Draft:
@@ -58,13 +52,14 @@ class Draft:
         self.state = state
         self.origin = origin
         """The line that a node is blamed on, if its expression was made by code of ours."""
+        self.blamed: Origin | None = None
+        """The line that every node is blamed on, whoever made its expression."""
         self.nodes = state.rendered_node_defs.by_name.mutate()
         self.added: list[NodeDef] = []
         self.shared: list[NodeDef] = []
         """The nodes that were asked for and found there already."""
         self._table = state.rendered_nodes.mutate()
-        self._serial = len(state.rendered_node_defs)
-        self._unique = int(state.next_unique)
+        self._uniques = itertools.count(state.next_unique)
         self.move_to(state.current_scope, state.default_device)
 
     def move_to(self, scope: Sequence[str], device: str | None) -> None:
@@ -72,8 +67,7 @@ class Draft:
         self._prefix = "".join([f"{name}/" for name in scope]) if scope else ""
         if self._prefix:
             check_name(self._prefix)
-        self._device = device or ""
-        self._context = (self._prefix, self._device, self.state.default_control_inputs)
+        self._context = (self._prefix, device or "", self.state.default_control_inputs)
         self._controls: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._done: dict[Application, NodeDef] = {}
 
@@ -81,14 +75,14 @@ class Draft:
         state = self.state
         if not self.added:
             return state
-        note_growth(self._serial, self._serial + len(self.added))
+        note_growth(len(self.nodes) - len(self.added), len(self.nodes))
         before = state.rendered_node_defs.in_order
         after = Chain(self.added, before)
         return new_state(
             self._table.finish(),
             NodeTable(self.nodes.finish(), after),
             after if state.node_buffer is before else Chain(self.added, state.node_buffer),
-            Unique(self._unique),
+            Unique(next(self._uniques)),
             state.default_device,
             state.current_scope,
             state.default_control_inputs,
@@ -137,86 +131,71 @@ class Draft:
 
     def _walk(self, application: Application, shared: bool) -> NodeDef:
         """Goes down to each input that has no node yet, and places each application on the way back up."""
-        done, find, waiting = self._done, self.nodes.get, []
-        parents: list[NodeDef]
-        inputs, parents = iter(application.inputs), []
+        waiting: Any = None  # a linked stack of the applications above this one
+        parents: list[NodeDef] = []
+        inputs = iter(application.inputs)
         while True:
             for x in inputs:
                 source = x.source
                 if isinstance(source, NodeDef):
-                    parents.append(source if find(source.name) is source else self.own(source))
-                elif (source.last_render or source.name) and (node := done.get(source) or self._recall(source)):
+                    parents.append(source if self.nodes.get(source.name) is source else self.own(source))
+                elif (source.last_render or source.name) and (node := self._done.get(source) or self._recall(source)):
                     parents.append(node)
                     if not source.inputs:  # a number is found again, whether or not it is the same object
                         self.shared.append(node)
+                elif not source.inputs:
+                    parents.append(self.place(source, (), application, True))
                 else:
-                    waiting.append((application, inputs, parents))
+                    waiting = application, inputs, parents, waiting
                     application, inputs, parents = source, iter(source.inputs), []
                     break
             else:
-                if not waiting:
-                    return self._place(application, parents, None, shared)
-                user, inputs, siblings = waiting.pop()
-                siblings.append(self._place(application, parents, user, True))
+                if waiting is None:
+                    return self.place(application, parents, None, shared)
+                user, inputs, siblings, waiting = waiting
+                siblings.append(self.place(application, parents, user, True))
                 application, parents = user, siblings
 
-    def _place(
-        self, application: Application, parents: list[NodeDef], user: Application | None, shared: bool
+    def place(
+        self, application: Application, parents: Sequence[NodeDef], user: Application | None, shared: bool
     ) -> NodeDef:
         """The node for an application whose inputs all have theirs. `user` is the one that takes it as an input."""
-        given, count = application.inputs, len(parents)
+        typed, given, count = application.typed, application.inputs, len(parents)
         operands: tuple[str, ...]
-        if count == 2 and not (given[0].index or given[1].index):  # most ops have two inputs, or fewer
-            operands = parents[0].name, parents[1].name
+        if count == 2 and not (given[0].index or given[1].index):  # the first three cases only save time
+            a, b = parents
+            operands, digest = (a.name, b.name), hash((typed.seed, a.lineage, b.lineage))
         elif count == 1 and not given[0].index:
-            operands = (parents[0].name,)
+            (a,) = parents
+            operands, digest = (a.name,), hash((typed.seed, a.lineage))
+        elif not count:
+            operands, digest = (), typed.seed
         else:
-            operands = tuple([spell(parent.name, x.index) for parent, x in zip(parents, given)]) if count else ()
-        inputs = operands
-        if application.controls or self._context[2]:
-            inputs += self._spell_controls(application.controls)
-        name, prefix = application.name, self._prefix
-        key = (prefix, self._device, application.key, inputs) if name is None else (prefix, name)
-        node = self._table.get(key) if shared and name is None else None
-        if node is not None:
-            self.shared.append(node)
-        else:
-            definition = application.definition
-            op = definition.type_name if definition.built_in else type_of(definition)
-            # A Python number is blamed on the op that it was given to.
-            origin = application.origin or (user and user.origin) or self.origin
-            if self.origin is not None and self.origin.gradient_of:
-                origin = self.origin
-            node = new_node(
-                self._automatic_name(op) if name is None else self._explicit_name(name, origin),
-                op,
-                inputs,
-                self._device,
-                Attrs(application.attrs, definition, application.input_types),
-                definition,
-                None,
-                operands,
-                application.types,
-                origin,
-                self._serial + len(self.added),
-                name is None,
-                lineage(definition, application.types, parents),
-            )
-            self.nodes[node.name] = node
-            self.added.append(node)
-            if not shared:
+            operands = tuple([spell(parent.name, x.index) for parent, x in zip(parents, given)])
+            digest = lineage(typed, parents)
+        prefix, device, controls = context = self._context
+        inputs = operands + self._spelled(application.controls) if controls or application.controls else operands
+        # A Python number is blamed on the op that it was given to.
+        origin = self.blamed or application.origin or (user and user.origin) or self.origin
+        nodes, automatic = self.nodes, application.name is None
+        if application.name is None:
+            key: Hashable = prefix, device, typed.key, inputs
+            if shared and key in self._table:
+                node = self._done[application] = self._table[key]
+                application.last_render = context, key, node
+                self.shared.append(node)
                 return node
-            self._table[key] = node
-        self._done[application] = node
-        application.last_render = self._context, key, node
+            name = f"{prefix}{typed.stem}{next(self._uniques)}"
+            while name in nodes:
+                name = f"{prefix}{typed.stem}{next(self._uniques)}"
+        else:
+            key, name = (prefix, application.name), self._explicit_name(application.name, origin)
+        node = nodes[name] = new_node(typed, name, inputs, device, operands, origin, len(nodes), automatic, digest)
+        self.added.append(node)
+        if shared:
+            self._table[key] = self._done[application] = node
+            application.last_render = context, key, node
         return node
-
-    def _automatic_name(self, op: str) -> str:
-        while True:
-            name = f"{self._prefix}{op.lstrip('_')}_{self._unique}"
-            self._unique += 1
-            if name not in self.nodes:
-                return name
 
     def _explicit_name(self, name: str, origin: Origin | None) -> str:
         check_name(f"x{name}" if self._prefix and name else name, origin)
@@ -238,7 +217,7 @@ class Draft:
 
     @property
     def next_serial(self) -> int:
-        return self._serial + len(self.added)
+        return len(self.nodes)
 
     def _recall(self, application: Application) -> NodeDef | None:
         """Its node, if that is known with no look at its inputs, so that a growing expression is walked only once."""
@@ -280,7 +259,7 @@ class Draft:
             given = cast(Attrs, node.attr).given
             if (
                 application.definition.key != node.definition.key
-                or key_of(application.attrs) != key_of(given)
+                or key_of(application.typed.attr.given) != key_of(given)
                 or len(application.inputs) != len(node.operands)
                 or not set(application.controls) <= set(node.control_inputs)
                 or (application.name is not None and node.name != self._prefix + application.name)
@@ -295,7 +274,7 @@ class Draft:
                     todo.append((x.source, self.nodes[output.name]))
         return True
 
-    def _spell_controls(self, own: tuple[str, ...]) -> tuple[str, ...]:
+    def _spelled(self, own: tuple[str, ...]) -> tuple[str, ...]:
         if own not in self._controls:
             names = sorted(self.state.default_control_inputs.union(own))
             self._controls[own] = tuple([f"^{self.lookup(name).name}" for name in names])

@@ -10,9 +10,9 @@ from tensorflow_hs.build.draft import Draft, check_name, lineage
 from tensorflow_hs.build.monad import Build, edit
 from tensorflow_hs.build.op_def import definition_of
 from tensorflow_hs.errors import BuildError, Error
-from tensorflow_hs.graph.inference import infer
 from tensorflow_hs.graph.op import Undefined
 from tensorflow_hs.graph.records import GraphDef, NodeDef, Output, node_name
+from tensorflow_hs.graph.typed_op import typed_op
 from tensorflow_hs.monad.action import describe
 
 
@@ -40,15 +40,16 @@ def _joined(node: NodeDef, draft: Draft) -> NodeDef:
     parents = [draft.nodes[output.name] for output in outputs]
     carried = None if isinstance(node.definition, Undefined) else node.definition
     definition = definition_of(node.op, node.attr, carried, None)
-    types = infer(definition, [parent.output_type(output.index) for parent, output in zip(parents, outputs)])
+    typed = typed_op(definition, [parent.output_type(output.index) for parent, output in zip(parents, outputs)])
     return replace(
         node,
         definition=definition,
         operands=tuple(map(str, outputs)),
-        types=types,
+        types=typed.types,
         origin=node.origin or draft.origin,
         serial=draft.next_serial,
-        lineage=lineage(definition, types, parents),
+        lineage=lineage(typed, parents),
+        plain=typed if typed.plain else None,
     )
 
 

@@ -34,15 +34,17 @@ def key_of(value: Any) -> Any:
     """A key that two values share only if nothing tells them apart: 0.0 is not -0.0, nor 0, and NaN is itself."""
     if type(value) is str or type(value) is int or value is None:
         return value
+    if type(value) is bool:
+        return bool, value
+    if isinstance(value, tuple | list):
+        return tuple, *map(key_of, value)
+    if isinstance(value, np.dtype):
+        return np.dtype, value.str
     if isinstance(value, np.ndarray | np.generic):
         array = np.asarray(value)
         return array.dtype.str, array.shape, key_of(list(array.flat)) if array.dtype.hasobject else bits(array)
-    if isinstance(value, tuple | list):
-        return tuple, *map(key_of, value)
     if isinstance(value, float):
         return float, struct.pack("d", value)
-    if isinstance(value, np.dtype):
-        return np.dtype, value.str
     if isinstance(value, Mapping):
         return dict, frozenset((key, key_of(item)) for key, item in value.items())
     try:

@@ -10,18 +10,15 @@ T = TypeVar("T")
 
 @final
 class Chain(Sequence[T]):
-    """An immutable sequence. Adding an item is O(1), and shares every cell with the shorter chain."""
+    """An immutable sequence. Items are added as one new cell, which points to the cells of the shorter chain."""
 
     __slots__ = ("_cells", "_length")
 
     def __init__(self, items: Iterable[T] = (), before: Chain[T] | None = None) -> None:
-        cells: Any = None if before is None else before._cells
-        length = 0 if before is None else before._length
-        for item in items:
-            cells = (item, cells)
-            length += 1
-        self._cells: Any = cells
-        self._length: int = length
+        cells, length = (None, 0) if before is None else (before._cells, before._length)
+        added = tuple(items)
+        self._cells: Any = (added, cells) if added else cells
+        self._length: int = length + len(added)
 
     def __add__(self, items: Iterable[T]) -> Chain[T]:
         return Chain(items, self)
@@ -32,11 +29,11 @@ class Chain(Sequence[T]):
     def __reversed__(self) -> Iterator[T]:
         cells = self._cells
         while cells is not None:
-            item, cells = cells
-            yield item
+            items, cells = cells
+            yield from reversed(items)
 
     def __iter__(self) -> Iterator[T]:
-        return reversed(list(reversed(self)))
+        return reversed(list(reversed(self)) if self._length else ())
 
     @overload
     def __getitem__(self, index: int) -> T: ...

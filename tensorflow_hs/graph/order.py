@@ -15,19 +15,18 @@ def ancestors(
     """The nodes behind some inputs ("x", "x:1", "^x"), and none behind a fed one, in creation order."""
     found: dict[str, NodeDef] = {}
     todo = list(roots)
-    while todo:
-        spelling = todo.pop()
+    for spelling in todo:  # which grows meanwhile
         if spelling in found or spelling in fed:
             continue
-        if ":" in spelling or "^" in spelling:
+        try:
+            node = found[spelling] = lookup(spelling)
+        except KeyError:  # most inputs are spelled as their nodes are named
             node = lookup(node_name(spelling))
             if node.name in found or (spelling[0] == "^" and _is_fed_whole(node, fed)):
                 continue
-        else:
-            node = lookup(spelling)
-        found[node.name] = node
+            found[node.name] = node
         todo += node.operands
-        if controls and node.input is not node.operands:
+        if node.input is not node.operands and controls:
             todo += [spelling for spelling in node.input if spelling[0] == "^"]
     return sorted(found.values(), key=attrgetter("serial"))
 

@@ -14,7 +14,8 @@ from tensorflow_hs.brief import brief_record
 from tensorflow_hs.errors import BuildError, MissingExtraError
 from tensorflow_hs.graph.attrs import Attrs
 from tensorflow_hs.graph.op import Op, Undefined
-from tensorflow_hs.graph.quick import quick
+from tensorflow_hs.graph.quick import unfrozen
+from tensorflow_hs.graph.typed_op import TypedOp
 from tensorflow_hs.graph.types import UNKNOWN, TensorType
 from tensorflow_hs.origin import Origin
 
@@ -92,6 +93,8 @@ class NodeDef:
     """Whether the name was made up for it."""
     lineage: int | None = _behind(None)
     """A hash of all that it is computed from, which tells it from a namesake in another graph."""
+    plain: TypedOp | None = _behind(None)
+    """Its typed op, if that is plain, so that running it and differentiating it can take short cuts."""
 
     def __post_init__(self) -> None:
         if type(self.input) is not tuple:
@@ -123,15 +126,46 @@ class NodeDef:
         return brief_record(self, "name", "op", "input", "device", "attr")
 
     def __getstate__(self) -> list[Any]:
-        """Leaves out the lineage, since hashes differ between processes."""
-        return [None if each.name == "lineage" else getattr(self, each.name) for each in fields(self)]
+        """Leaves out what holds hashes, since they differ between processes."""
+        return [None if each.name in ("lineage", "plain") else getattr(self, each.name) for each in fields(self)]
 
     def __setstate__(self, values: list[Any]) -> None:
         for each, value in zip(fields(self), values):
             object.__setattr__(self, each.name, value)
 
 
-new_node = quick(NodeDef)
+_OpenNode = unfrozen(NodeDef)
+
+
+def new_node(
+    typed: TypedOp,
+    name: str,
+    inputs: tuple[str, ...],
+    device: str,
+    operands: tuple[str, ...],
+    origin: Origin | None,
+    serial: int,
+    automatic: bool,
+    lineage: int,
+) -> NodeDef:
+    """A node as it joins a graph."""
+    node = _OpenNode()
+    node.name = name
+    node.op = typed.op
+    node.input = inputs
+    node.device = device
+    node.attr = typed.attr
+    node.definition = typed.definition
+    node.unknown = None
+    node.operands = operands
+    node.types = typed.types
+    node.origin = origin
+    node.serial = serial
+    node.automatic = automatic
+    node.lineage = lineage
+    node.plain = typed if typed.plain else None
+    node.__class__ = NodeDef
+    return node  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, slots=True, repr=False, init=False)

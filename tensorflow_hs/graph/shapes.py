@@ -36,9 +36,9 @@ def as_shape(like: ShapeLike) -> Shape:
         raise ShapeError(f"A shape is a list of integers, with None for an unknown size, but got {like!r}.") from None
     if len(sizes) > MAX_RANK:
         raise ShapeError(f"A shape of rank {len(sizes)} is past the limit of {MAX_RANK}.")
-    if any(size is not None and size < -1 for size in sizes):
+    if min(filter(None, sizes), default=0) < -1:
         raise ShapeError(f"A size cannot be negative, but the shape is {sizes}. Use None or -1 for an unknown one.")
-    return tuple(None if size == -1 else size for size in sizes)
+    return tuple([None if size == -1 else size for size in sizes] if -1 in sizes else sizes)
 
 
 def show(shape: Shape) -> str:

@@ -86,6 +86,20 @@ class GraphState:
             self.summaries,
         )
 
+    def flushed(self, pending: Iterable[str]) -> GraphState:
+        """This graph once a session has taken its buffered nodes, and run all its initializers but these."""
+        return new_state(
+            self.rendered_nodes,
+            self.rendered_node_defs,
+            _NO_NODES.in_order,
+            self.next_unique,
+            self.default_device,
+            self.current_scope,
+            self.default_control_inputs,
+            Chain(pending),
+            self.summaries,
+        )
+
     def __repr__(self) -> str:
         scope = f", in scope {'/'.join(self.current_scope)!r}" if self.current_scope else ""
         return (

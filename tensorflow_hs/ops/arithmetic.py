@@ -39,7 +39,8 @@ class AddV2(Add):
 @operator("Add")
 def add(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """`a + b`. Strings are joined."""
-    a, b = alike(a, b)
+    if not isinstance(a, Tensor):
+        a, b = alike(a, b)
     return apply(AddV2() if is_kind(a, "u") else Add(), a, b, **options)
 
 

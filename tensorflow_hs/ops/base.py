@@ -28,6 +28,7 @@ class Elementwise(Op, abstract=True):
 
     one_dtype = True
     broadcasts = True
+    ignores_values = True
     kinds: ClassVar[str] = NUMBERS
     """The kinds of dtype that it takes, in numpy's letters."""
     result: ClassVar[DType | None] = None

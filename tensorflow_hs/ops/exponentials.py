@@ -194,6 +194,8 @@ class SigmoidGrad(FusedGradient):
 
 
 class Pow(Elementwise):
+    ignores_values = False
+
     def kernel(self, a: Array, b: Array) -> Any:
         if b.dtype.kind == "i" and a.size and (b < 0).any():
             raise RunError("cannot raise an integer to a negative power. Use `cast` to make it a float.")

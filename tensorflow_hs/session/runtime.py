@@ -9,7 +9,6 @@ import importlib
 import operator
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, TypedDict, TypeVar, cast
 
 from tensorflow_hs.build.monad import Build, run_build
@@ -19,7 +18,6 @@ from tensorflow_hs.engines.auto import AutoEngine
 from tensorflow_hs.engines.plan import Engine, Tracer, plan_for
 from tensorflow_hs.engines.reference import ReferenceEngine
 from tensorflow_hs.errors import RunError
-from tensorflow_hs.graph.chain import Chain
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.state import EMPTY, GraphState
 from tensorflow_hs.monad.action import describe, is_function
@@ -179,7 +177,7 @@ class Turn(Interpreter[GraphState]):
             started -= 1  # it did not fail, so it is still to run
             raise
         finally:
-            self.state = replace(state, node_buffer=Chain(), initialization_nodes=Chain(pending[max(started, 0) :]))
+            self.state = state.flushed(pending[max(started, 0) :])
             self.commit()
 
     def request(self, fetches: list[Any], feeds: Feeds, origin: Origin | None) -> Request:

@@ -134,8 +134,8 @@ def _behind(things: list[object], state: GraphState | None) -> list[NodeDef]:
             raise not_a_tensor(thing, "an action, a state, a GraphDef or tensors to draw")
         roots.append(thing.handle if isinstance(thing, Variable) else thing)
     draft = Draft(_known_to(roots) if state is None else starting(state), None)
-    names = [root.name if isinstance(root, ControlNode) else draft.node_of(root).name for root in roots]
-    return ancestors(draft.lookup, names)
+    names = [(draft.lookup(root.name) if isinstance(root, ControlNode) else draft.node_of(root)).name for root in roots]
+    return ancestors(draft.nodes.__getitem__, names)
 
 
 def _known_to(roots: list[Tensor | ControlNode]) -> GraphState:

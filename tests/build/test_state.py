@@ -146,8 +146,8 @@ def test_a_named_read_is_not_moved_under_other_control_inputs(read):
 
 
 def test_rendering_a_growing_expression_visits_each_op_once(monkeypatch):
-    visits, original = [], hs.build.draft.Draft._place
-    monkeypatch.setattr(hs.build.draft.Draft, "_place", lambda *args: visits.append(1) or original(*args))
+    visits, original = [], hs.build.draft.Draft.place
+    monkeypatch.setattr(hs.build.draft.Draft, "place", lambda *args: visits.append(1) or original(*args))
     grown = hs.Build.fold_m(lambda x, _: hs.render(y := x + x).map(lambda _: y), hs.constant(1.0), range(200))
     assert len(nodes(grown)) == len(visits) == 201
 

@@ -1,0 +1,83 @@
+"""What one node adds to the gradient of one of its inputs.
+
+An op's rule makes the same expression for each node of one `TypedOp`. So it is applied once, to stand-ins, and the
+expression is kept as a recipe: its ops, in the order that rendering would take them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from tensorflow_hs.build.application import Application, inputs_first
+from tensorflow_hs.build.constants import to_tensor
+from tensorflow_hs.build.tensor import Tensor, TensorLike, Value
+from tensorflow_hs.errors import BuildError, DTypeError, ShapeError
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.records import NodeDef
+from tensorflow_hs.graph.shapes import compatible, is_static
+from tensorflow_hs.graph.typed_op import TypedOp
+from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.ops.broadcasting import unbroadcast
+
+
+def terms_of(op: Op, dy: Any, y: Any, inputs: Sequence[Tensor]) -> Sequence[Any]:
+    """For each input a tensor, None, or a function that makes a tensor."""
+    terms = op.gradient(dy, y, *inputs)
+    if not isinstance(terms, list | tuple) or len(terms) != len(inputs):
+        raise BuildError(f"must give a list of {len(inputs)} from `gradient`: a tensor or None for each input.")
+    return terms
+
+
+def forced(term: Any) -> Any:
+    return term() if type(term) is FunctionType else term
+
+
+def fitted(given: TensorLike, op: Op, inputs: Sequence[Tensor], at: int) -> Tensor:
+    """A term in the shape of its input."""
+    x = inputs[at].type
+    term = to_tensor(given, x.dtype)
+    if term.type.shape == x.shape and term.type.dtype is x.dtype and is_static(x.shape):
+        return term
+    if op.broadcasts and len(inputs) > 1:
+        term = unbroadcast(term, inputs[at], [*inputs[:at], *inputs[at + 1 :]])
+    x, made = x.content if isinstance(x.content, TensorType) else x, term.type
+    if made is x or made.dtype is None or x.dtype is None or x.dtype.kind == "V":
+        return term
+    if made.dtype != x.dtype or not compatible(made.shape, x.shape):
+        kind = ShapeError if made.dtype == x.dtype else DTypeError
+        raise kind(f"gave {made} as the gradient of input {at}, which is {x}.")
+    return term
+
+
+class Recipe(NamedTuple):
+    """It works on a list of nodes: those of `dy`, of `y` and of the inputs, and then one from each step."""
+
+    steps: Sequence[tuple[Application, Callable[[list[NodeDef]], Sequence[NodeDef]]]]
+    """An op, and the function that picks its inputs from the list."""
+    place: int | None
+    """Where in the list the term ends up; None if nothing flows back."""
+    output: int = 0
+
+
+def recipe_for(typed: TypedOp, at: int) -> Recipe:
+    types = [typed.types[0], typed.types[0], *typed.inputs]
+    dy, y, *inputs = given = [Value(NodeDef(str(place), ""), 0, x) for place, x in enumerate(types)]
+    term = terms_of(typed.definition, dy, y, inputs)[at]
+    if term is None:
+        return Recipe((), None)
+    term = fitted(forced(term), typed.definition, inputs, at)
+    places: dict[Application | NodeDef, int] = {x.source: place for place, x in enumerate(given)}
+    steps = []
+    for application in inputs_first(term.source, places.__contains__) if type(term.source) is Application else ():
+        steps.append((application, _picker([places[x.source] for x in application.inputs])))
+        places[application] = len(places)
+    return Recipe(steps, places[term.source], term.index)
+
+
+def _picker(places: Sequence[int]) -> Callable[[list[NodeDef]], Any]:
+    if len(places) > 1:
+        return itemgetter(*places)
+    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
