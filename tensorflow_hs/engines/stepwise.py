@@ -51,6 +51,8 @@ class Stepwise:
                             result = node.definition.kernel(values[operands[0]], values[operands[1]])
                         elif not operands:
                             result = node.definition.kernel()
+                        elif len(operands) == 1:
+                            result = node.definition.kernel(values[operands[0]])
                         else:
                             result = node.definition.kernel(*map(values.__getitem__, operands))
                         result = values[node.name] = asarray(result, node.types[0].dtype)

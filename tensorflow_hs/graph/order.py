@@ -8,6 +8,8 @@ from operator import attrgetter
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.records import NodeDef, node_name, spell
 
+SERIAL = attrgetter("serial")
+
 
 def ancestors(
     lookup: Callable[[str], NodeDef], roots: Iterable[str], fed: Container[str] = (), *, controls: bool = True
@@ -28,7 +30,7 @@ def ancestors(
         todo += node.operands
         if node.input is not node.operands and controls:
             todo += [spelling for spelling in node.input if spelling[0] == "^"]
-    return sorted(found.values(), key=attrgetter("serial"))
+    return sorted(found.values(), key=SERIAL)
 
 
 def _is_fed_whole(node: NodeDef, fed: Container[str]) -> bool:
@@ -43,7 +45,7 @@ def last_writes(nodes: Sequence[NodeDef]) -> dict[str, NodeDef]:
         if node.definition.effect is write:
             last[node.name] = node
         elif last and (writes := [last[name] for name in map(node_name, node.input) if name in last]):
-            last[node.name] = max(writes, key=attrgetter("serial"))
+            last[node.name] = max(writes, key=SERIAL)
     return last
 
 

@@ -21,7 +21,7 @@ from tensorflow_hs.graph.types import TensorType, form_of, hides_values
 MOST_REMEMBERED = 2048
 
 REMEMBERED: dict[Hashable, TypedOp] = {}
-"""By the op's key and the form of each input's type. Each is an op of ours that gives one `Expr`."""
+"""By the op's key and its inputs' forms. Each is ours, has one output, and is an expression if it has inputs."""
 
 
 @final
@@ -47,7 +47,7 @@ class TypedOp:
 def typed_op(op: Op, inputs: Sequence[TensorType], attrs: Mapping[str, Any] | None = None) -> TypedOp:
     """Applies the shape rule, unless its result is remembered. `attrs` are those beyond the op's own."""
     own = op.key
-    if attrs or not op.built_in or not inputs:
+    if attrs or not op.built_in:
         return _inferred(op, (own, key_of(attrs)) if attrs else own, tuple(inputs), attrs)
     key = (own, *map(form_of, inputs))
     typed = REMEMBERED.get(key)
@@ -65,7 +65,9 @@ def typed_op(op: Op, inputs: Sequence[TensorType], attrs: Mapping[str, Any] | No
 
 def _is_worth_remembering(typed: TypedOp, inputs: Sequence[TensorType]) -> bool:
     op = typed.definition
-    if op.outputs is not None or op.effect not in (Effect.NONE, Effect.READ) or not _is_small(tuple(vars(op).values())):
+    if op.outputs is not None or not _is_small(tuple(vars(op).values())):
+        return False
+    if inputs and op.effect is not Effect.NONE and op.effect is not Effect.READ:
         return False
     # Its type must not follow from elements that the key leaves out, as a folded integer does.
     dtype = typed.types[0].dtype

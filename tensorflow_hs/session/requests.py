@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from operator import attrgetter
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from tensorflow_hs.engines.plan import Engine, Executable, plan_for
 from tensorflow_hs.errors import BuildError, Error, RunError
 from tensorflow_hs.graph.collector import collector_paused
 from tensorflow_hs.graph.dtypes import RESOURCE, STRING, Array, as_array
+from tensorflow_hs.graph.order import SERIAL
 from tensorflow_hs.graph.records import ControlNode, NodeDef, spell
 from tensorflow_hs.graph.shapes import compatible
 from tensorflow_hs.graph.state import GraphState
@@ -50,15 +51,15 @@ class Request:
         self.plan = plan = plan_for(graph, feeds, [name for name in wanted if not name.startswith("^")], targets)
         self.executable = engine.prepare(plan, graph)
 
-        scratch = draft.added
-        constants = [node.definition.value for node in scratch if isinstance(node.definition, Const)]
-        self.is_heavy = NODE_BYTES * len(scratch) + sum(value.nbytes for value in constants) > HEAVY_BYTES
+        self.is_heavy = sum(map(_bytes_of, draft.added)) > HEAVY_BYTES
         self._graph: object = state.rendered_node_defs
-        newest = len(state.rendered_node_defs)
-        # A graph that has the newest of the nodes that we use grew from one that had all the others.
-        used = [*plan.nodes, *(node for node, _ in self.fed)]
-        used = [node for node in used if node.serial < newest] if scratch else used
-        self._anchor = max(used, key=attrgetter("serial"), default=None)
+        self._size = len(draft.nodes) - len(draft.added)
+
+    @cached_property
+    def _anchor(self) -> NodeDef | None:
+        """A graph that has the newest of the nodes that we use grew from one that had all the others."""
+        used = [*self.plan.nodes, *(node for node, _ in self.fed)]
+        return max((node for node in used if node.serial < self._size), key=SERIAL, default=None)
 
     def fits(self, state: GraphState) -> bool:
         """False only once `modify_state` has put another graph in the place of the one that this was made from."""
@@ -118,6 +119,10 @@ class Requests:
         self._cached.clear()
 
 
+def _bytes_of(node: NodeDef) -> int:
+    return NODE_BYTES + (node.definition.value.nbytes if isinstance(node.definition, Const) else 0)
+
+
 def _identity(fetch: object) -> Hashable:
     if type(fetch) is ControlNode:
         return fetch.name
@@ -132,7 +137,7 @@ def _fetched(draft: Draft, fetch: Tensor | Variable | ControlNode) -> str:
         return f"^{draft.lookup(fetch.name).name}"
     if isinstance(fetch, Variable) or isinstance(fetch.type.content, TensorType):
         fetch = read_value(as_variable(fetch))
-    elif fetch.dtype is not None and fetch.dtype == RESOURCE:
+    elif fetch.type.dtype is not None and fetch.type.dtype.kind == RESOURCE.kind:
         raise BuildError(f"{fetch!r} is a handle, which has no value to fetch.")
     node = draft.node_of(fetch)
     if node.definition.gives_ref:  # an op must read it, at its place in the run

@@ -63,7 +63,8 @@ class Recipe(NamedTuple):
 
 
 def recipe_for(typed: TypedOp, at: int) -> Recipe:
-    types = [typed.types[0], typed.types[0], *typed.inputs]
+    output = typed.types[0]
+    types = [TensorType(output.dtype, output.shape), output, *typed.inputs]
     dy, y, *inputs = given = [Value(NodeDef(str(place), ""), 0, x) for place, x in enumerate(types)]
     term = terms_of(typed.definition, dy, y, inputs)[at]
     if term is None:
