@@ -11,13 +11,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorflow_hs.engines.compiler.native.code import Vector
+from tensorflow_hs.engines.compiler.native.code import Operand, Vector
 
 # ln 2 in two parts. The first ends in enough zeros that its product with any exponent is exact.
 _LN2 = {4: (355 / 512, math.log(2) - 355 / 512), 8: (2977044471 / 2**32, 1.9082149292705877e-10)}
+# The series of r coth(r) - 1, in r**2.
+_COTH = (1 / 3, -1 / 45, 2 / 945, -1 / 4725, 2 / 93555, -1382 / 638512875, 4 / 18243225)
 
 
-def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+def _polynomial(x: Vector, coefficients: Sequence[Operand]) -> Vector:
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total.fma(x, coefficient)
@@ -33,43 +35,56 @@ def _clamped(x: Vector, low: float, high: float) -> Vector:
     return (x < low).where(x.like(low), x)
 
 
-def _split(x: Vector) -> tuple[Vector, Vector]:
-    """An integer n and a small p with exp(x) = 2**n * (1 + p)."""
-    rounder = 1.5 * 2.0 ** np.finfo(x.dtype).nmant  # adding this leaves the nearest integer in the lowest bits
-    shifted = x.fma(1 / math.log(2), rounder)
-    n, (high, low) = shifted - rounder, _LN2[x.dtype.itemsize]
+def _nearest(x: Vector, factor: float, bias: int) -> tuple[Vector, Vector]:
+    """The integer n that is nearest to `x * factor`: as a float, and as `n + bias` in the lowest bits of an integer."""
+    rounder = 1.5 * 2.0 ** np.finfo(x.dtype).nmant + bias
+    shifted = x.fma(factor, rounder)
+    return shifted - rounder, _bits(shifted)
+
+
+def _from_exponent(biased: Vector) -> Vector:
+    """The power of two that has these lowest bits for its exponent."""
+    dtype = np.dtype(f"f{biased.dtype.itemsize}")
+    return (biased << np.finfo(dtype).nmant).view(dtype)
+
+
+def _bias(x: Vector) -> int:
+    return int(np.finfo(x.dtype).maxexp) - 1
+
+
+def _split(x: Vector, bias: int) -> tuple[Vector, Vector]:
+    """`n + bias` and a small p, with exp(x) = 2**n * (1 + p)."""
+    (n, biased), (high, low) = _nearest(x, 1 / math.log(2), bias), _LN2[x.dtype.itemsize]
     r = n.fma(-low, n.fma(-high, x))
-    series = _polynomial(r, [1 / math.factorial(k) for k in range(2, 8 if x.dtype.itemsize == 4 else 14)])
-    return _bits(shifted) - _bits(x.like(rounder)), (r * r).fma(series, r)
-
-
-def _power_of_two(n: Vector) -> Vector:
-    limits = np.finfo(f"f{n.dtype.itemsize}")
-    return ((n + (limits.maxexp - 1)) << limits.nmant).view(limits.dtype)
+    terms = [1 / math.factorial(k) for k in range(2, 8 if x.dtype.itemsize == 4 else 14)]
+    # In pairs, which halves the chain of steps that wait for each other.
+    pairs = [r.fma(odd, even) for even, odd in zip(terms[::2], terms[1::2])]
+    square = r * r
+    return biased, square.fma(_polynomial(square, pairs), r)
 
 
 def exp(x: Vector) -> Vector:
     bound = 110 if x.dtype.itemsize == 4 else 750
-    n, p = _split(_clamped(x, -bound, bound))
-    half = n >> 1  # in two steps, since 2**n itself may lie outside the range
-    return (p + 1) * _power_of_two(half) * _power_of_two(n - half)
-
-
-def _small_expm1(x: Vector) -> Vector:
-    n, p = _split(x)
-    scale = _power_of_two(n)
-    return scale.fma(p, scale - 1)
+    biased, p = _split(_clamped(x, -bound, bound), 2 * _bias(x))
+    half = biased >> 1  # in two steps, since 2**n itself may lie outside the range
+    first = _from_exponent(half)
+    return p.fma(first, first) * _from_exponent(biased - half)
 
 
 def expm1(x: Vector) -> Vector:
-    return (x > 40).where(exp(x), _small_expm1(_clamped(x, -40, 40))).intrinsic("copysign", x)
+    biased, p = _split(_clamped(x, -40, 40), _bias(x))
+    scale = _from_exponent(biased)
+    return (x > 40).where(exp(x), scale.fma(p, scale - 1)).intrinsic("copysign", x)
 
 
 def tanh(x: Vector) -> Vector:
-    size = x.intrinsic("fabs")
-    size = (size > 20).where(x.like(20), size)
-    grown = _small_expm1(size + size)
-    return (grown / (grown + 2)).intrinsic("copysign", x)
+    """By the addition formula, for x = n ln(2) / 2 + r: with s = 2**n, the first part's tanh is (s - 1) / (s + 1)."""
+    x = _clamped(x, -20, 20)
+    n, biased = _nearest(x, 2 / math.log(2), _bias(x))
+    r, s = n.fma(-math.log(2) / 2, x), _from_exponent(biased)
+    square, less, more = r * r, -(1 - s), s + 1  # written so that -0.0 keeps its sign
+    q = square * _polynomial(square, _COTH[: 3 if x.dtype.itemsize == 4 else 7])  # tanh(r) = r / (1 + q)
+    return (less + less.fma(q, more * r)) / (more + more.fma(q, less * r))
 
 
 def log(x: Vector) -> Vector:

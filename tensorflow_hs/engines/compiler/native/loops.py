@@ -96,14 +96,13 @@ class _Loop:
         neutral = _neutral(function, dtype)
         for outer, lanes in self.points(kept, {}, 1):
             width = lanes if self.last in kept else min(LANES, 1 << (sizes[-1] - 1).bit_length())
-            total = Local(self.f.constant(neutral, dtype, width))
+            # Doubles take twice the registers, so the lanes of a long sum are first added in pairs.
+            held = min(width, 8) if wide and self.last in reduced else width
+            total = Local(self.f.constant(neutral, dtype, held))
             for point, used in self.points(reduced, outer, lanes):
-                term = self.body(point, used)[operand].astype(dtype).resized(width, neutral)
-                total.set(ufuncs.apply(function, [total.get(), term], dtype))
-            value = total.get()
-            while value.lanes > lanes:
-                half = value.lanes // 2
-                value = ufuncs.apply(function, [value.pick(range(half)), value.pick(range(half, 2 * half))], dtype)
+                term = _folded(function, self.body(point, used)[operand].resized(width, neutral), held)
+                total.set(ufuncs.apply(function, [total.get(), term.astype(dtype)], dtype))
+            value = _folded(function, total.get(), lanes)
             output.store(
                 self.index(outer, strides) + (self.f.task * count if in_parts else 0), value.astype(output.dtype)
             )
@@ -112,6 +111,14 @@ class _Loop:
         if count == 1:
             return Nest((self.tasks,), ((dtype, (1,)),), (), (), Reduction(function, 0, result, (0,)))
         return Nest((self.tasks, count), ((dtype, (count, 1)),), (), (), Reduction(function, 0, result, (0, 1)))
+
+
+def _folded(function: np.ufunc, value: Vector, lanes: int) -> Vector:
+    """Combines the two halves of a vector until it has only so many lanes."""
+    while value.lanes > lanes:
+        half = value.lanes // 2
+        value = ufuncs.apply(function, [value.pick(range(half)), value.pick(range(half, 2 * half))], value.dtype)
+    return value
 
 
 def _division(nest: Nest) -> tuple[int, int]:
