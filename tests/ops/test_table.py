@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tensorflow_hs as hs
+from tensorflow_hs.graph import typed_op
 from tensorflow_hs.graph.op import BUILT_IN, Effect
 from tensorflow_hs.testing.closeness import as_result, difference
 from tensorflow_hs.testing.engines import NUMPY_ENGINES
@@ -42,6 +43,26 @@ def op_types(trials):
 def test_kernels_shapes_engines_and_derivatives(case):
     trials = check_example(case.function, arrays_of(case), case.order, case.tolerance, case.needs, NUMPY_ENGINES)
     OP_TYPES[id(case)] = op_types(trials)
+
+
+@every_row
+@pytest.mark.parametrize("fed", [None, 1], ids=["placeholders", "constants after the first"])
+def test_remembering_types_and_gradients_changes_no_node(case, fed, monkeypatch):
+    arrays = arrays_of(case)
+
+    def function(*inputs):
+        return case.function(*inputs, *map(hs.constant, arrays[len(inputs) :]))
+
+    def nodes():
+        trial = Trial(function, arrays[:fed]).differentiate(case.order)
+        return [(node, node.types, node.lineage) for node in trial.nodes]
+
+    with_memory = nodes()
+    before = dict(typed_op.REMEMBERED)
+    typed_op.REMEMBERED.clear()
+    monkeypatch.setattr(typed_op, "_is_worth_remembering", lambda *_: False)
+    assert nodes() == with_memory
+    typed_op.REMEMBERED.update(before)  # so that later rows meet what the earlier ones left
 
 
 def needs_a_row(op):

@@ -14,6 +14,7 @@ from tensorflow_hs import testing
 from tensorflow_hs.build.draft import Draft
 from tensorflow_hs.engines import plan, stepwise
 from tensorflow_hs.graph.op import BUILT_IN
+from tensorflow_hs.graph.typed_op import REMEMBERED
 from tensorflow_hs.monad.action import Action
 from tensorflow_hs.ops import broadcasting
 from tensorflow_hs.session.runtime import Turn
@@ -23,6 +24,13 @@ HUNT = settings(max_examples=100, report_multiple_bugs=False, phases=[Phase.gene
 
 numbers = st.floats(-2, 2, width=32)
 matrices = npst.arrays(np.float32, npst.array_shapes(min_dims=2, max_dims=2, max_side=3), elements=numbers)
+
+
+@pytest.fixture(autouse=True)
+def no_rule_is_remembered_across_a_planting():
+    REMEMBERED.clear()
+    yield
+    REMEMBERED.clear()
 
 
 def assert_found(hunt, message):

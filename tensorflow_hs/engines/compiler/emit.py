@@ -66,8 +66,24 @@ def recycled(cell: Any, old: Array) -> Array:
     return cell.array if same and owned and _holders(cell) == _UNSHARED else np.empty(shape, dtype)
 
 
-def emit(program: Program, link: Callable[[Native], Linked] | None = None) -> Code:
-    writer = _Writer(program, link)
+class Scratch:
+    """The memory that the foreign calls of one session take turns in.
+
+    A large block would come from the system each time, which first has to clear it.
+    """
+
+    def __init__(self) -> None:
+        self._block = np.empty(0, np.uint8)
+
+    def of(self, size: int) -> Array:
+        if self._block.size < size:
+            self._block = np.empty(0, np.uint8)  # so that the old block and the new are never both held
+            self._block = np.empty(size, np.uint8)
+        return self._block
+
+
+def emit(program: Program, link: Callable[[Native], Linked] | None = None, scratch: Scratch | None = None) -> Code:
+    writer = _Writer(program, link, scratch or Scratch())
     text = "\n    ".join(writer.lines) + "\n"
     exec(compile(text, "<hot plan>", "exec"), writer.scope)
     run = writer.scope.pop("run")
@@ -76,9 +92,9 @@ def emit(program: Program, link: Callable[[Native], Linked] | None = None) -> Co
 
 
 class _Writer:
-    def __init__(self, program: Program, link: Callable[[Native], Linked] | None) -> None:
+    def __init__(self, program: Program, link: Callable[[Native], Linked] | None, scratch: Scratch) -> None:
         self.link = link
-        self.scope: dict[str, Any] = {"recycled": recycled, "uint8": np.uint8}
+        self.scope: dict[str, Any] = {"recycled": recycled, "scratch": scratch.of}
         self.scope |= {name: getattr(np, name) for name in ("array", "asarray", "empty", "ndarray", "concatenate")}
         self.names: dict[Buffer, str] = {}
         self.bound: dict[int, str] = {}
@@ -203,7 +219,7 @@ class _Writer:
             if read := donors.get(output):
                 room = f"recycled({self.bind('variable', read.cell)}, {self.name(read.outputs[0])})"
             self.lines.append(f"{self.name(output)} = {room}")
-        arguments = [f"empty({linked.scratch_bytes}, uint8)", self.bind("constant", linked.constants)]
+        arguments = [f"scratch({linked.scratch_bytes})", self.bind("constant", linked.constants)]
         arguments += (self.view(buffer.whole) for buffer in linked.arguments)
         self.lines.append(f"{self.bind('machine_code', linked.function)}({', '.join(arguments)})")
         for routine in step.routines:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorflow_hs.engines.compiler.blocks import in_blocks
-from tensorflow_hs.engines.compiler.emit import Code, emit
+from tensorflow_hs.engines.compiler.emit import Code, Scratch, emit
 from tensorflow_hs.engines.compiler.fuse import fuse
 from tensorflow_hs.engines.compiler.program import Program
 from tensorflow_hs.engines.compiler.prune import prune
@@ -23,17 +23,17 @@ def compile_plan(
     """Code for feeds of these dtypes and shapes. The caller holds the lock of the resources."""
     with np.errstate(all="ignore"):
         program = specialise(plan, feeds, resources, _lowering() if native else None, to_show=to_show)
-        return to_machine_code(program) if native else to_numpy(program)
+        return to_machine_code(program, resources.get(Scratch, Scratch)) if native else to_numpy(program)
 
 
 def to_numpy(program: Program) -> Code:
     return emit(in_blocks(prune(program)))
 
 
-def to_machine_code(program: Program) -> Code:
+def to_machine_code(program: Program, scratch: Scratch | None = None) -> Code:
     from tensorflow_hs.engines.compiler.native import gather, lower, memory  # noqa: PLC0415  (the `fast` extra)
 
-    return emit(gather.gather(lower.lower(fuse(prune(program), lower.is_supported))), memory.link)
+    return emit(gather.gather(lower.lower(fuse(prune(program), lower.is_supported))), memory.link, scratch)
 
 
 def _lowering() -> Lowering:

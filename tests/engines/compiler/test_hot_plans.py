@@ -31,6 +31,19 @@ def native():
         yield session
 
 
+def test_the_plans_of_a_session_share_one_block_for_their_temporaries(native):
+    x = native.perform(hs.placeholder([None, 64]))
+    total = native.perform(hs.render(hs.reduce_sum(hs.tanh(x @ np.eye(64, dtype=np.float32)))))
+    batches = [np.full((rows, 64), 100, np.float32) for rows in (4000, 8000, 2000)]
+    assert [native.run(total, {x: batch}) for batch in batches] == [batch.size for batch in batches]
+    tracemalloc.start()
+    totals = [native.run(total, {x: batch}) for batch in batches]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert totals == [batch.size for batch in batches]
+    assert peak < batches[2].nbytes / 10
+
+
 def counter(s, size=3):
     v = s.perform(hs.initialized_variable(np.zeros(size, np.float32)))
     return v, s.perform(hs.assign(v, hs.read_value(v) + 1))

@@ -87,6 +87,35 @@ def test_elementary_functions_are_good_to_three_units_in_the_last_place(function
     np.testing.assert_array_equal(np.signbit(got[finite]), np.signbit(rounded[finite]))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_tanh_is_odd_and_never_passes_one(dtype):
+    pytest.importorskip("llvmlite")
+    x = np.linspace(0, 25, 400_000, dtype=dtype)
+    run = compiled(np.tanh, [x], True).run
+    np.testing.assert_array_equal(run(-x)[0], -run(x)[0])
+    assert run(x)[0].max() == 1
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        lambda y: y * 2,
+        lambda y: y.T + 1,
+        lambda y: y + y.T,
+        lambda y: y[::-1] - y,
+        lambda y: y - y[:1],
+        lambda y: y.astype("f8"),
+        lambda y: (y + 1) @ (y - 1),
+    ],
+)
+def test_a_temporary_is_overwritten_only_where_it_has_been_read(last, native):
+    def function(x):
+        z = last(x @ x)
+        return z @ x.astype(z.dtype)
+
+    check(function, [whole_numbers(48, 48) % 2], native)
+
+
 def test_logaddexp_and_powers_agree_with_numpy_on_edge_cases(native):
     x, y = (each.ravel()[::2] for each in np.meshgrid(*[edge_cases(np.dtype("f4"))] * 2))
     check(lambda x, y: [np.logaddexp(x, y), x**y, x**2, np.power(x, 3), x**1, np.sin(x)], [x, y], native, 1e-6, 1e-44)

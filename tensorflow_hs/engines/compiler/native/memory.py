@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensorflow_hs.engines.compiler.native.threads import LINE, Batch, Launch
-from tensorflow_hs.engines.compiler.program import Native
+from tensorflow_hs.engines.compiler.program import Native, Routine
 from tensorflow_hs.engines.compiler.views import SMALL, Buffer
 from tensorflow_hs.graph.dtypes import Array
 
@@ -54,6 +54,13 @@ def _room(buffer: Buffer) -> int:
     return -(-buffer.nbytes // LINE) * LINE
 
 
+def _may_overwrite(routine: Routine, old: Buffer, new: Buffer) -> bool:
+    """Whether each element of `old` is read only to make the element of `new` that would lie on top of it."""
+    views = [view for view in routine.inputs if view.buffer is old]
+    same_size = old.nbytes == new.nbytes and old.dtype.itemsize == new.dtype.itemsize
+    return routine.in_place and same_size and all(view.is_packed and view.shape == new.shape for view in views)
+
+
 def link(native: Native) -> Linked:
     places: dict[Buffer, tuple[int, int]] = {}
     constants = bytearray()
@@ -69,14 +76,18 @@ def link(native: Native) -> Linked:
     last_reader = {view.buffer: routine for routine in native.routines for view in routine.inputs}
     heap, launches = _Heap(), []
     for routine in native.routines:
+        inputs = dict.fromkeys(view.buffer for view in routine.inputs)
+        dying = [buffer for buffer in inputs if places[buffer][0] == 0 and last_reader[buffer] is routine]
         for output in routine.outputs:
-            if output not in places:
-                places[output] = 0, heap.take(_room(output))
+            if output in places:
+                continue
+            if under := next((buffer for buffer in dying if _may_overwrite(routine, buffer, output)), None):
+                dying.remove(under)
+            places[output] = places[under] if under else (0, heap.take(_room(output)))
         starts = [*((x.buffer, x.offset) for x in routine.inputs), *((y, routine.offset) for y in routine.outputs)]
         addresses = [(places[each][0], places[each][1] + start * each.dtype.itemsize) for each, start in starts]
         launches.append(Launch(routine.kernel, addresses))
-        for buffer in dict.fromkeys(view.buffer for view in routine.inputs):
-            if places[buffer][0] == 0 and last_reader[buffer] is routine:
-                heap.give(places[buffer][1], _room(buffer))
+        for buffer in dying:
+            heap.give(places[buffer][1], _room(buffer))
     batch = Batch(launches, scratch=True)
     return Linked(batch, heap.size + LINE, np.frombuffer(bytes(constants), np.uint8), tuple(arguments))

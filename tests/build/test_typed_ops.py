@@ -1,0 +1,58 @@
+"""What is remembered of one op must never show in another."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import tensorflow_hs as hs
+from tensorflow_hs.graph import typed_op
+
+
+@pytest.mark.parametrize("size", [2, 3, 2])
+def test_a_shape_follows_the_values_of_this_op_s_constants(size):
+    x = hs.constant(np.zeros(6))
+    assert hs.reshape(x, [size, -1]).shape == (size, 6 // size)
+    assert hs.reshape(x, hs.cast(hs.constant([size, -1.0]), np.int32)).shape == (size, 6 // size)
+    assert hs.reshape(x, hs.cast(hs.constant([size > 2]), np.int32) * 7 - 1).shape == (6,)
+    assert hs.range(0.0, float(size)).shape == (size,)
+
+
+def test_a_gradient_follows_the_values_of_this_op_s_constants(s):
+    x = s.perform(hs.render(np.float32([0, 2])))
+    slopes = [s.run(s.perform(hs.gradients(x**power, [x]))[0]).tolist() for power in (2.0, 0.0, 3.0)]
+    assert slopes == [[0, 4], [0, 0], [0, 12]]
+
+
+def test_an_op_that_is_remembered_keeps_no_data_and_no_function_alive():
+    def init_fn(shape):
+        return np.zeros(shape)
+
+    data = hs.constant(np.ones((7, 11), np.float32))
+    hs.eval_build(hs.render(data).bind(lambda x: hs.gradients(hs.tanh(x) * x, [x])))
+    hs.eval_build(hs.create_variable([3], init_fn))
+    left = [weakref.ref(data.type.known), weakref.ref(init_fn)]
+    del data, init_fn
+    gc.collect()
+    assert [each() for each in left] == [None, None]
+
+
+def test_only_so_many_are_remembered(monkeypatch):
+    monkeypatch.setattr(typed_op, "MOST_REMEMBERED", 10)
+    shapes = [(-hs.eval_build(hs.placeholder([size, 13]))).shape for size in range(50)]
+    assert shapes == [(size, 13) for size in range(50)]
+    assert 0 < len(typed_op.REMEMBERED) <= 10
+
+
+def test_each_node_of_a_repeated_gradient_is_blamed_on_its_own_line():
+    def slopes(x):
+        first = hs.tanh(x)
+        second = hs.tanh(first)
+        return hs.gradients(second, [x])
+
+    nodes = [node for node in hs.as_graph_def(hs.placeholder([2]).bind(slopes)).node if node.op == "TanhGrad"]
+    assert [(node.origin.gradient_of, node.origin.source) for node in nodes] == [
+        ("Tanh_2", "second = hs.tanh(first)"),
+        ("Tanh_1", "first = hs.tanh(x)"),
+    ]
