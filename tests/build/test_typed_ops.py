@@ -15,7 +15,7 @@ def test_a_shape_follows_the_values_of_this_op_s_constants(size):
     x = hs.constant(np.zeros(6))
     assert hs.reshape(x, [size, -1]).shape == (size, 6 // size)
     assert hs.reshape(x, hs.cast(hs.constant([size, -1.0]), np.int32)).shape == (size, 6 // size)
-    assert hs.reshape(x, hs.cast(hs.constant([size > 2]), np.int32) * 7 - 1).shape == (6,)
+    assert hs.reshape(x, hs.where(hs.constant(size > 2), [3, 2], [2, 3])).shape == (size, 6 // size)
     assert hs.range(0.0, float(size)).shape == (size,)
 
 
