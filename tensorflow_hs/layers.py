@@ -29,6 +29,7 @@ from tensorflow_hs.graph.dtypes import DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.monad.action import is_function
 from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.fills import ones, zeros
 from tensorflow_hs.ops.gathers import gather
@@ -76,6 +77,7 @@ def dense(
     name: str | None = None,
 ) -> BuildDo[Layer]:
     """`activation(x @ kernel + bias)`, which turns a last axis of `inputs` into one of `units`."""
+    use_bias = static_bool(use_bias, "dense", "use_bias")
     shape = _sizes("dense", inputs=inputs, units=units)
     layer = _affine("dense", lambda x, kernel: x @ kernel, shape, activation, use_bias, initializer, dtype, name)
     return (yield from _scoped(name, layer))
@@ -97,6 +99,7 @@ def conv2d(
     name: str | None = None,
 ) -> BuildDo[Layer]:
     """`activation(conv2d(x, kernel) + bias)`, for images `[batch, height, width, channels]`."""
+    use_bias = static_bool(use_bias, "conv2d", "use_bias")
     window = list(kernel_size) if isinstance(kernel_size, list | tuple) else [kernel_size] * 2
     if len(window) != 2:
         raise ShapeError(f"conv2d needs one size or two for `kernel_size`, but got {kernel_size!r}.")

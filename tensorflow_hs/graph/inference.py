@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from tensorflow_hs.errors import BuildError, Error
 from tensorflow_hs.graph.dtypes import FLOAT32, Array, as_dtype
 from tensorflow_hs.graph.op import Effect, Op, type_of
-from tensorflow_hs.graph.shapes import MAX_RANK, as_shape, is_static, size_of
+from tensorflow_hs.graph.shapes import MAX_RANK, as_shape, is_static
 from tensorflow_hs.graph.types import TensorType
 
 _SIGNED = frozenset(map(np.dtype, "bhiq"))
@@ -64,7 +65,8 @@ def _with_values(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorT
 
 
 def _is_small_integer(x: TensorType) -> bool:
-    return x.dtype in _SIGNED and is_static(x.shape) and (size_of(x.shape) or 0) <= 2 * MAX_RANK
+    """An empty tensor counts by its other sizes, since a kernel may make something as large as those on its way."""
+    return x.dtype in _SIGNED and is_static(x.shape) and math.prod(filter(None, x.shape)) <= 2 * MAX_RANK
 
 
 def _fold(op: Op, inputs: Sequence[TensorType]) -> Sequence[object] | None:

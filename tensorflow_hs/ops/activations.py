@@ -14,6 +14,7 @@ from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import FLOATS, REALS, Array
 from tensorflow_hs.monad.action import describe
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.arithmetic import multiply, square
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.composed import floats
@@ -180,6 +181,6 @@ def softsign(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
 def gelu(x: TensorLike, approximate: bool = False, **options: Unpack[OpOptions]) -> Expr:
     """Each element, times the chance that a standard normal number is below it. `approximate` uses `tanh` for that."""
     x = floats("gelu", x)
-    if approximate:
+    if static_bool(approximate, "gelu", "approximate"):
         return multiply(0.5 * x, 1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * square(x))), **options)
     return multiply(0.5 * x, erfc(x * -math.sqrt(0.5)), **options)

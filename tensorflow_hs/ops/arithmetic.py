@@ -65,7 +65,7 @@ class AddN(Op):
 
 def add_n(terms: Iterable[TensorLike], **options: Unpack[OpOptions]) -> Expr:
     """The sum of a list of tensors, all of one shape."""
-    if not isinstance(terms, Iterable):
+    if not np.iterable(terms):
         raise BuildError(f"AddN needs a list of tensors, but got {terms!r}.")
     return apply(AddN(), *terms, **options)
 

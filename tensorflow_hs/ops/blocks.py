@@ -16,9 +16,9 @@ from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import show, size_of
 from tensorflow_hs.graph.types import TensorType, require_rank
+from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.indices import as_indices
-from tensorflow_hs.ops.shapes import static_int
 from tensorflow_hs.ops.slices import Pad, margins_in
 
 

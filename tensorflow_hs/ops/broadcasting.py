@@ -18,6 +18,7 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, as_axes, broadcast, is_static, show
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients, integers
 from tensorflow_hs.ops.shapes import rank, reshape, reshape_like, shape_of, sizes_in, vector
 
@@ -103,7 +104,7 @@ def reduce_sum(
     >>> hs.run_session(hs.run(hs.reduce_sum([[1, 2], [3, 4]], axis=0)))
     array([4, 6], dtype=int32)
     """
-    return reduce(Sum(bool(keepdims)), x, axis, options)
+    return reduce(Sum(static_bool(keepdims, "reduce_sum", "keepdims")), x, axis, options)
 
 
 class BroadcastTo(Op):

@@ -17,11 +17,12 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import as_axes, as_axis, compatible, size_of
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.indices import as_indices
 from tensorflow_hs.ops.joins import stack
-from tensorflow_hs.ops.shapes import reshape, reshape_like, size, sizes_in, static_int, vector
+from tensorflow_hs.ops.shapes import reshape, reshape_like, size, sizes_in, vector
 from tensorflow_hs.ops.slices import sizes_like
 
 

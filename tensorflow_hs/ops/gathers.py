@@ -18,12 +18,13 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import as_axis, compatible, merge, size_of
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients, integers
 from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.fills import fill
 from tensorflow_hs.ops.indices import as_indices, check_bounds, row_shape
 from tensorflow_hs.ops.joins import concat
-from tensorflow_hs.ops.shapes import count_in, int_in, rank, reshape, shape_of, size, size_along, static_int
+from tensorflow_hs.ops.shapes import count_in, int_in, rank, reshape, shape_of, size, size_along
 
 
 class Copying(Op, abstract=True):

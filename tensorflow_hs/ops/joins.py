@@ -19,9 +19,10 @@ from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, as_axis, compatible, merge, show
 from tensorflow_hs.graph.types import TensorType, require_rank, same_dtype
+from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.indices import as_indices, as_int32
-from tensorflow_hs.ops.shapes import axis_of, int_in, size_along, static_int
+from tensorflow_hs.ops.shapes import axis_of, int_in, size_along
 
 MAX_PIECES = 2**20
 """The most outputs that one op may have, as in TensorFlow."""
@@ -29,7 +30,7 @@ MAX_PIECES = 2**20
 
 def listed(xs: Iterable[TensorLike], function: str) -> list[TensorLike]:
     """An argument that must be one or more tensors."""
-    if not isinstance(xs, Iterable) or isinstance(xs, str | bytes | Mapping):
+    if not np.iterable(xs) or isinstance(xs, str | bytes | Mapping):
         raise not_a_tensor(xs, f"a list of tensors for `{function}`")
     items = list(xs)
     if not items:

@@ -16,6 +16,7 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, broadcast, compatible, merge
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import unbroadcast_batch
 from tensorflow_hs.ops.casting import complex, conj, conjugate, imag, is_kind, real
@@ -73,7 +74,7 @@ class MatrixInverse(Op):
 
 def matrix_inverse(x: TensorLike, adjoint: bool = False, **options: Unpack[OpOptions]) -> Expr:
     """The inverse of each matrix, or of its conjugate transpose. A singular one is an error."""
-    return apply(MatrixInverse(bool(adjoint)), x, **options)
+    return apply(MatrixInverse(static_bool(adjoint, "matrix_inverse", "adjoint")), x, **options)
 
 
 class MatrixDeterminant(Op):
@@ -135,7 +136,7 @@ class MatrixSolve(Op):
 
 def matrix_solve(matrix: TensorLike, rhs: TensorLike, adjoint: bool = False, **options: Unpack[OpOptions]) -> Expr:
     """The `x` for which `matrix @ x` is `rhs`. A singular matrix is an error."""
-    return apply(MatrixSolve(bool(adjoint)), matrix, rhs, **options)
+    return apply(MatrixSolve(static_bool(adjoint, "matrix_solve", "adjoint")), matrix, rhs, **options)
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,9 @@ def matrix_triangular_solve(
     matrix: TensorLike, rhs: TensorLike, lower: bool = True, adjoint: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
     """`matrix_solve` for one triangle of the matrix; the other is not read. The two batches broadcast."""
-    return apply(MatrixTriangularSolve(bool(adjoint), bool(lower)), matrix, rhs, **options)
+    lower = static_bool(lower, "matrix_triangular_solve", "lower")
+    adjoint = static_bool(adjoint, "matrix_triangular_solve", "adjoint")
+    return apply(MatrixTriangularSolve(adjoint, lower), matrix, rhs, **options)
 
 
 class Cholesky(Op):

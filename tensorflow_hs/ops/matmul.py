@@ -16,6 +16,7 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, broadcast
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.axes import transpose
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import unbroadcast_batch
@@ -118,6 +119,8 @@ def matmul(
     >>> hs.matmul(hs.ones([8, 2, 3]), hs.ones([5, 3]), transpose_b=True).shape
     (8, 2, 5)
     """
+    transpose_a = static_bool(transpose_a, "matmul", "transpose_a")
+    transpose_b = static_bool(transpose_b, "matmul", "transpose_b")
     a, b = alike(a, b)
     ranks = a.type.rank, b.type.rank
     if 1 in ranks and 0 not in ranks:
@@ -125,9 +128,9 @@ def matmul(
         a, transpose_a = (expand_dims(a, 0), False) if ranks[0] == 1 else (a, transpose_a)
         b, transpose_b = (expand_dims(b, 1), False) if ranks[1] == 1 else (b, transpose_b)
         return squeeze(matmul(a, b, transpose_a, transpose_b), lent, **options)
-    op: Op = MatMul(bool(transpose_a), bool(transpose_b))
+    op: Op = MatMul(transpose_a, transpose_b)
     if ranks != (2, 2) and 0 not in ranks:
-        op = BatchMatMulV2(bool(transpose_a), bool(transpose_b))
+        op = BatchMatMulV2(transpose_a, transpose_b)
         a, b = conjugate(a) if transpose_a else a, conjugate(b) if transpose_b else b
     if is_kind(a, INTEGERS) and a.dtype not in (np.int32, np.int64):
         return in_int64(op, [a, b], options)
@@ -136,7 +139,7 @@ def matmul(
 
 def matrix_transpose(x: TensorLike, conjugate: bool = False, **options: Unpack[OpOptions]) -> Expr:
     """Each matrix of a batch, transposed: the last two axes change places."""
-    x = conj(x) if conjugate else to_tensor(x)
+    x = conj(x) if static_bool(conjugate, "matrix_transpose", "conjugate") else to_tensor(x)
     if x.shape is None:
         return transpose(x, concat([ranges.range(rank(x) - 2), rank(x) - [1, 2]]), **options)
     count = len(x.shape)

@@ -15,6 +15,7 @@ from tensorflow_hs.graph.dtypes import FLOAT32, NUMBERS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.arithmetic import add, multiply, square
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import total
@@ -85,6 +86,7 @@ def moments(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> tuple[Expr, Expr]:
     """The mean and the variance along some axes, or of everything. If named: name/mean and name/variance."""
+    keepdims = static_bool(keepdims, "moments", "keepdims")
     x = floats("moments", x)
     half = x.dtype == np.float16  # whose squares overflow at 256
     wide = cast(x, FLOAT32) if half else x

@@ -16,10 +16,11 @@ from tensorflow_hs.graph.dtypes import FLOAT32, INTEGERS, STRING, Array, DTypeLi
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import as_axis
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.indices import as_indices, as_int32
-from tensorflow_hs.ops.shapes import count_in, static_int
+from tensorflow_hs.ops.shapes import count_in
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,14 @@ from tensorflow_hs.graph.dtypes import INT32, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, same_dtype
+from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.comparisons import equal, where
 from tensorflow_hs.ops.fills import blank
 from tensorflow_hs.ops.gathers import count_of, gather, places_in, rows_or_zeros
 from tensorflow_hs.ops.indices import as_indices, as_int32, check_bounds, row_shape
 from tensorflow_hs.ops.joins import concat, listed, pieces, split
-from tensorflow_hs.ops.shapes import reshape, shape, shape_of, static_int
+from tensorflow_hs.ops.shapes import reshape, shape, shape_of
 from tensorflow_hs.ops.variables import read_value
 
 

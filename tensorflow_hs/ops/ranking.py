@@ -15,6 +15,7 @@ from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import INT32, INT64, REALS, Array, DType
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require, require_rank
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.gathers import count_of, places_in, unsorted_segment_sum
@@ -104,4 +105,5 @@ def top_k(x: TensorLike, k: int | Tensor = 1, sorted: bool = True, **options: Un
     >>> hs.run_session(hs.run(hs.top_k([1.0, 3.0, 3.0, 2.0], 3).indices)).tolist()
     [1, 2, 3]
     """
+    sorted = static_bool(sorted, "top_k", "sorted")
     return Top(*apply_many(TopKV2(), x, as_int32(k), **options))

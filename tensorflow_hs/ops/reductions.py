@@ -17,6 +17,7 @@ from tensorflow_hs.graph.dtypes import INEXACT, INT64, REALS, Array, DType, DTyp
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import as_axis, size_of
 from tensorflow_hs.graph.types import TensorType, require
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.arithmetic import add
 from tensorflow_hs.ops.base import Gradients, integers
 from tensorflow_hs.ops.broadcasting import Reduction, broadcast_to, reduce, reduce_sum, total
@@ -60,7 +61,7 @@ def reduce_mean(
     >>> hs.run_session(hs.run(hs.reduce_mean([[1.0, 2.0], [3.0, 5.0]], axis=-1)))
     array([1.5, 4. ], dtype=float32)
     """
-    return reduce(Mean(bool(keepdims)), x, axis, options)
+    return reduce(Mean(static_bool(keepdims, "reduce_mean", "keepdims")), x, axis, options)
 
 
 class Extreme(Reduction, abstract=True):
@@ -83,7 +84,7 @@ def reduce_max(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
     """The greatest element along some axes, or of all; of none, the dtype's lowest. Ties share the gradient."""
-    return reduce(Max(bool(keepdims)), x, axis, options)
+    return reduce(Max(static_bool(keepdims, "reduce_max", "keepdims")), x, axis, options)
 
 
 class Min(Extreme):
@@ -96,7 +97,7 @@ def reduce_min(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
     """The least element along some axes, or of all; of none, the dtype's highest. Ties share the gradient."""
-    return reduce(Min(bool(keepdims)), x, axis, options)
+    return reduce(Min(static_bool(keepdims, "reduce_min", "keepdims")), x, axis, options)
 
 
 class All(Reduction):
@@ -111,7 +112,7 @@ def reduce_all(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
     """Whether every element is true, along some axes or in the whole."""
-    return reduce(All(bool(keepdims)), x, axis, options)
+    return reduce(All(static_bool(keepdims, "reduce_all", "keepdims")), x, axis, options)
 
 
 class Any_(All, type_name="Any"):
@@ -123,13 +124,14 @@ def reduce_any(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
     """Whether some element is true, along some axes or in the whole."""
-    return reduce(Any_(bool(keepdims)), x, axis, options)
+    return reduce(Any_(static_bool(keepdims, "reduce_any", "keepdims")), x, axis, options)
 
 
 def reduce_logsumexp(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
     """`log(reduce_sum(exp(x)))`, without overflow."""
+    keepdims = static_bool(keepdims, "reduce_logsumexp", "keepdims")
     x = to_tensor(x)
     if x.dtype == np.float16:
         return cast(reduce_logsumexp(cast(x, np.float32), axis, keepdims), np.float16, **options)
@@ -186,7 +188,7 @@ def argmax(
     **options: Unpack[OpOptions],
 ) -> Expr:
     """Where the first greatest element is along an axis. With no axis, its place in the flattened tensor."""
-    return ArgMax(as_dtype(dtype)).of(x, axis, keepdims, options)
+    return ArgMax(as_dtype(dtype)).of(x, axis, static_bool(keepdims, "argmax", "keepdims"), options)
 
 
 class ArgMin(ArgMax):
@@ -202,4 +204,4 @@ def argmin(
     **options: Unpack[OpOptions],
 ) -> Expr:
     """Where the first least element is along an axis. With no axis, its place in the flattened tensor."""
-    return ArgMin(as_dtype(dtype)).of(x, axis, keepdims, options)
+    return ArgMin(as_dtype(dtype)).of(x, axis, static_bool(keepdims, "argmin", "keepdims"), options)

@@ -18,6 +18,7 @@ from tensorflow_hs.graph.dtypes import INT32, NUMBERS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.axes import InvertPermutation, transpose
 from tensorflow_hs.ops.base import Gradients, integers
 from tensorflow_hs.ops.broadcasting import Reduction, accumulator, reduce
@@ -80,7 +81,9 @@ def cumsum(
     >>> hs.run_session(hs.run(hs.cumsum([1, 2, 3], exclusive=True, reverse=True))).tolist()
     [5, 3, 0]
     """
-    return Cumsum(bool(exclusive), bool(reverse)).of(x, axis, options)
+    exclusive = static_bool(exclusive, "cumsum", "exclusive")
+    reverse = static_bool(reverse, "cumsum", "reverse")
+    return Cumsum(exclusive, reverse).of(x, axis, options)
 
 
 class Cumprod(Scan):
@@ -113,7 +116,9 @@ def cumprod(
     **options: Unpack[OpOptions],
 ) -> Expr:
     """The running product, with the arguments of `cumsum`."""
-    return Cumprod(bool(exclusive), bool(reverse)).of(x, axis, options)
+    exclusive = static_bool(exclusive, "cumprod", "exclusive")
+    reverse = static_bool(reverse, "cumprod", "reverse")
+    return Cumprod(exclusive, reverse).of(x, axis, options)
 
 
 class Prod(Reduction):
@@ -153,4 +158,4 @@ def reduce_prod(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
     """The product along some axes, or of everything."""
-    return reduce(Prod(bool(keepdims)), x, axis, options)
+    return reduce(Prod(static_bool(keepdims, "reduce_prod", "keepdims")), x, axis, options)

@@ -17,6 +17,7 @@ from tensorflow_hs.graph.dtypes import DATA, INTEGERS, NUMBERS, Array, as_dtype
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, compatible, show
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.fills import blank
 from tensorflow_hs.ops.gathers import Copying, combine_rows
@@ -200,5 +201,5 @@ def sparse_to_dense(
     """
     given = [to_tensor(values)] if default_value is None else alike(values, default_value)
     default = blank((), as_dtype(given[0].dtype)) if default_value is None else given[1]
-    op = SparseToDense(bool(validate_indices))
+    op = SparseToDense(static_bool(validate_indices, "sparse_to_dense", "validate_indices"))
     return apply(op, *of_one_dtype(indices, vector(shape)), given[0], default, **options)

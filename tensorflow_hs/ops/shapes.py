@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Unpack
+from typing import ClassVar, Unpack
 
 import numpy as np
 
 from tensorflow_hs.build.apply import OpOptions, apply
 from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
-from tensorflow_hs.errors import BuildError, DTypeError, ShapeError
+from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import INT32, Array, DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import MAX_RANK, as_axis, is_static, show, size_of
 from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.ops.arguments import static_ints
 from tensorflow_hs.ops.base import Gradients, integers
 
 
@@ -244,18 +245,3 @@ def squeeze(x: TensorLike, axis: int | Sequence[int] | None = None, **options: U
     if axis is not None and not axes:
         return reshape(x, shape(x), **options)
     return apply(Squeeze(axes), x, **options)
-
-
-def static_ints(given: object, function: str, argument: str) -> tuple[int, ...]:
-    """An integer, or several, that will be an op's attribute."""
-    plain = given.tolist() if isinstance(given, np.ndarray) and given.ndim else given
-    items: list[Any] = list(plain) if isinstance(plain, list | tuple | range) else [plain]
-    if not all(isinstance(item, int | np.integer) for item in items):
-        raise BuildError(f"`{function}` needs Python integers for `{argument}`, but got {given!r}.")
-    return tuple(map(int, items))
-
-
-def static_int(given: object, function: str, argument: str) -> int:
-    if not isinstance(given, int | np.integer):
-        raise BuildError(f"`{function}` needs a Python integer for `{argument}`, but got {given!r}.")
-    return int(given)

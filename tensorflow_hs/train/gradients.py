@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tensorflow_hs.build.application import Application
 from tensorflow_hs.build.constants import snapshot, to_tensor
 from tensorflow_hs.build.draft import Draft
@@ -43,7 +45,7 @@ def gradients(y: TensorLike, xs: Iterable[Tensor | Variable]) -> Build[list[Valu
 
 
 def listed(xs: Iterable[Any]) -> list[Any]:
-    if isinstance(xs, Tensor | Variable) or not isinstance(xs, Iterable):
+    if isinstance(xs, Tensor | Variable) or not np.iterable(xs):
         raise not_a_tensor(xs, "a list of tensors or variables")
     return list(xs)
 

@@ -15,6 +15,7 @@ from tensorflow_hs.build.constants import to_tensor
 from tensorflow_hs.build.tensor import Tensor, Variable
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.monad.action import describe
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.arithmetic import square
 from tensorflow_hs.ops.exponentials import sqrt
 from tensorflow_hs.train.updates import Point, Setting, Update, minimizer
@@ -41,6 +42,7 @@ def gradient_descent(rate: Setting) -> Update:
 
 def momentum(rate: Setting, momentum: Setting = 0.9, use_nesterov: bool = False) -> Update:
     """Moves each variable by `-rate * velocity`, where `velocity = momentum * velocity + gradient`."""
+    use_nesterov = static_bool(use_nesterov, "momentum", "use_nesterov")
     settings = [_checked("rate", rate), _checked("momentum", momentum, 0)]
 
     def rule(at: Point) -> tuple[Tensor, Sequence[Tensor]]:
@@ -72,6 +74,7 @@ def rmsprop(
 
     If `centered`, that is their moving variance instead.
     """
+    centered = static_bool(centered, "rmsprop", "centered")
     settings = [_checked("rate", rate), _checked("decay", decay, 0, 1)]
     settings += [_checked("momentum", momentum, 0), _checked("epsilon", epsilon, 0)]
     coasts = not (isinstance(momentum, int | float) and momentum == 0)

@@ -56,3 +56,8 @@ def test_each_node_of_a_repeated_gradient_is_blamed_on_its_own_line():
         ("Tanh_2", "second = hs.tanh(first)"),
         ("Tanh_1", "first = hs.tanh(x)"),
     ]
+
+
+@pytest.mark.parametrize(("shape", "folded"), [([0, 3], True), ([0, 2**30], False)])
+def test_an_empty_tensor_is_worked_out_in_advance_only_if_its_other_sizes_are_small(shape, folded):
+    assert (hs.broadcast_to(1, shape).type.known is not None) is folded

@@ -87,6 +87,11 @@ BUILD_ERRORS = [
     (lambda: raw("TanhGrad")(GRID, GRID[0]), hs.ShapeError, "TanhGrad needs equal shapes"),
     (lambda: raw("SparseSegmentMeanGrad")(GRID, [0, 0], [1, 0], 1), hs.ShapeError, "MeanGrad needs .* sorted"),
     (lambda: raw("UniqueV2", 2)(GRID, 0), hs.ShapeError, "UniqueV2 needs a list"),
+    (lambda: hs.add_n(np.array(1)), hs.BuildError, "AddN needs a list"),
+    (lambda: hs.concat(np.array(1)), hs.BuildError, "a list of tensors for `concat`"),
+    (lambda: hs.reduce_sum(GRID, 0, 2), hs.BuildError, "`reduce_sum` needs True or False for `keepdims`, but got 2"),
+    (lambda: hs.cumsum(GRID, 0, reverse="False"), hs.BuildError, "`cumsum` needs True or False for `reverse`"),
+    (lambda: hs.matmul(GRID, GRID, GRID), hs.BuildError, "`matmul` needs True or False for `transpose_a`"),
     (lambda: hs.add_n([]), hs.BuildError, "AddN needs at least one"),
     (lambda: hs.add_n([GRID, GRID[0]]), hs.ShapeError, "AddN needs equal shapes"),
     (lambda: hs.matmul(GRID, GRID), hs.ShapeError, "MatMul .* inner sizes are 3 and 2"),
@@ -102,6 +107,11 @@ BUILD_ERRORS = [
     (lambda: hs.einsum("ij->ii", GRID), hs.BuildError, "twice"),
     (lambda: hs.einsum("i..j", GRID), hs.BuildError, "Einsum cannot read"),
 ]
+
+
+@pytest.mark.parametrize("flag", [True, 1, np.True_, np.array(True), False, 0, None], ids=repr)
+def test_a_flag_may_be_spelled_as_numpy_or_tensorflow_would(flag):
+    assert hs.reduce_sum(GRID, 0, flag).shape == ((1, 3) if flag else (3,))
 
 
 @pytest.mark.parametrize(("make", "kind", "message"), BUILD_ERRORS, ids=[row[2] for row in BUILD_ERRORS])

@@ -13,6 +13,7 @@ from tensorflow_hs.graph.dtypes import FLOAT32, FLOATS, INT32, REALS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, merge, show
 from tensorflow_hs.graph.types import TensorType, require, require_rank
+from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients, integers
 from tensorflow_hs.ops.shapes import size_along
 from tensorflow_hs.ops.spatial.interpolation import Blend, linear, positions
@@ -118,5 +119,7 @@ def resize_bilinear(
     >>> hs.run_session(hs.run(resize_bilinear([[[[0.0], [4.0]]]], [1, 5], align_corners=True))).ravel()
     array([0., 1., 2., 3., 4.], dtype=float32)
     """
+    align_corners = static_bool(align_corners, "resize_bilinear", "align_corners")
+    half_pixel_centers = static_bool(half_pixel_centers, "resize_bilinear", "half_pixel_centers")
     sizes = integers(size.tolist() if isinstance(size, np.ndarray) else size)
-    return apply(ResizeBilinear(bool(align_corners), bool(half_pixel_centers)), images, sizes, **options)
+    return apply(ResizeBilinear(align_corners, half_pixel_centers), images, sizes, **options)
