@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import itertools
 import linecache
@@ -18,7 +19,6 @@ F = TypeVar("F", bound=Callable[..., object])
 
 _PACKAGES = [os.path.dirname(file) + os.sep for file in (__file__, returns.__file__, importlib.__file__)]
 _LIBRARIES = (*_PACKAGES, contextlib.__file__, "<frozen importlib")
-_IS_OURS: dict[str, bool] = {}
 _BOUNDARIES: set[str] = set()
 
 
@@ -78,18 +78,18 @@ def boundary(function: F) -> F:
     return function
 
 
-def caller(depth: int = 2) -> Origin | None:
-    """The nearest line of the user's on the call stack, or None if a `boundary` comes first.
+@functools.lru_cache(1024)
+def _is_ours(file: str) -> bool:
+    return file.startswith(_LIBRARIES)
 
-    The search starts `depth` frames up from here, for a caller that knows the frames below to be ours.
-    """
-    frame: FrameType | None = sys._getframe(depth)
+
+def caller() -> Origin | None:
+    """The nearest line of the user's on the call stack, or None if a `boundary` comes first."""
+    frame: FrameType | None = sys._getframe(2)
     while frame is not None:
         code = frame.f_code
-        ours = _IS_OURS.get(code.co_filename)
-        if ours is None:
-            ours = _IS_OURS[code.co_filename] = code.co_filename.startswith(_LIBRARIES)
-        if not ours and (code.co_name != "__init__" or code.co_filename != "<string>"):  # which `dataclass` wrote
+        # An `__init__` with no file was written by `dataclass`.
+        if not _is_ours(code.co_filename) and (code.co_name != "__init__" or code.co_filename != "<string>"):
             return Origin(code, frame.f_lasti)
         if code.co_qualname in _BOUNDARIES:
             break

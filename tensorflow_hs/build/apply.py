@@ -38,10 +38,11 @@ def apply(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams
             typed = REMEMBERED.get((op.key, a.type.form))
         elif len(inputs) == 2:
             if not isinstance(b := inputs[1], Tensor):
-                inputs = a, (b := to_tensor(b, a.type.dtype if op.one_dtype else None))
+                b = to_tensor(b, a.type.dtype if op.one_dtype else None)
+                inputs = a, b
             typed = REMEMBERED.get((op.key, a.type.form, b.type.form))
-        if typed is not None:  # so the op is ours, and so is the function that applies it
-            return Expr(Application(typed, inputs, caller(3)), 0, typed.types[0])  # type: ignore[arg-type]
+        if typed is not None:
+            return Expr(Application(typed, inputs, caller()), 0, typed.types[0])  # type: ignore[arg-type]
     application = pure(application_of(op, inputs, caller(), name, params))
     types = application.types
     if len(types) != 1:

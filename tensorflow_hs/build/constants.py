@@ -119,7 +119,7 @@ def _number(x: float, dtype: DType | None) -> Expr:
     """A loop writes the same few numbers each time round."""
     if type(x) is not float or not (dtype is FLOAT32 or dtype is None) or not -3e38 < x < 3e38:
         return _expr(typed_op(const_of(x, dtype), ()))
-    # The commonest constant has nothing to check or to infer.
+    # The commonest constant has nothing to check. This makes just what the line above would, with fewer calls.
     bits = _FLOAT32_BITS(x)
     value = np.ndarray((), FLOAT32, bits)
     op, key, kind = Const(value), ((), FLOAT32, bits), new_type(FLOAT32, (), value, None, _FLOAT32_FORM)

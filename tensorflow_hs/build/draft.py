@@ -159,7 +159,10 @@ class Draft:
     def place(
         self, application: Application, parents: Sequence[NodeDef], user: Application | None, shared: bool
     ) -> NodeDef:
-        """The node for an application whose inputs all have theirs. `user` is the one that takes it as an input."""
+        """The node for an application whose inputs all have theirs. `user` is the one that takes it as an input.
+
+        Of the application's own inputs only the output numbers count, so they may be stand-ins for the parents.
+        """
         typed, given, count = application.typed, application.inputs, len(parents)
         operands: tuple[str, ...]
         if count == 2 and not (given[0].index or given[1].index):  # the first three cases only save time

@@ -49,7 +49,7 @@ def _joined(node: NodeDef, draft: Draft) -> NodeDef:
         origin=node.origin or draft.origin,
         serial=draft.next_serial,
         lineage=lineage(typed, parents),
-        plain=typed if typed.plain else None,
+        settled=typed if typed.settled else None,
     )
 
 

@@ -26,7 +26,7 @@ class Plan:
     targets: Sequence[str]
     """The names of the nodes that are run for their effect."""
     special: Sequence[NodeDef]
-    """The nodes that are not `plain`."""
+    """The nodes that are not `settled`."""
 
     def __str__(self) -> str:
         lines = [f"{name}: {x} = feed" for name, x in self.feeds.items()]
@@ -38,7 +38,7 @@ class Plan:
 
 def plan_for(graph: NodeTable, feeds: Mapping[str, TensorType], fetches: Sequence[str], targets: Sequence[str]) -> Plan:
     needed = ancestors(graph.by_name.__getitem__, [*fetches, *(f"^{name}" for name in targets)], feeds)
-    special = [node for node in needed if not node.plain]
+    special = [node for node in needed if not node.settled]
     for node in special:
         if type(node.definition) is Placeholder:
             raise RunError(

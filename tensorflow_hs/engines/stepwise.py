@@ -1,6 +1,6 @@
 """A plan run node by node, as the reference engine runs it, less the work that the graph's types make needless.
 
-A `plain` node skips its checks. From the first large value on, each is freed after its last use.
+A `settled` node skips its checks. From the first checked node or large value on, values are freed after their last use.
 """
 
 from __future__ import annotations
@@ -27,10 +27,11 @@ class Stepwise:
         self.resources = resources
         self.tracer = tracer
         self.doubted: Container[str] = ()
-        """The plain nodes that need their checks all the same."""
+        """The settled nodes that need their checks all the same."""
+        refs = {node.name for node in plan.special if node.definition.gives_ref}
         if tracer is not None or any(x.known is not None for x in plan.feeds.values()):
             self.doubted = {node.name for node in plan.nodes}
-        elif refs := plan.special and {node.name for node in plan.special if node.definition.gives_ref}:
+        elif refs:
             self.doubted = {node.name for node in plan.nodes if not refs.isdisjoint(node.operands)}
 
     @cached_property
@@ -45,7 +46,7 @@ class Stepwise:
         with self.resources.lock, np.errstate(all="ignore"):
             for node in self.plan.nodes:
                 operands = node.operands
-                if node.plain and node.name not in doubted:
+                if node.settled and node.name not in doubted:
                     try:
                         if len(operands) == 2:  # a call with no `*` is three times as quick
                             result = node.definition.kernel(values[operands[0]], values[operands[1]])

@@ -60,7 +60,7 @@ class Op:
     knows_values: ClassVar[bool] = False
     """Whether `infer` says what the output's elements are, as it does for `Const` and `Shape`."""
     ignores_values: ClassVar[bool] = False
-    """Whether `infer` and `gradient` look only at the dtypes and shapes of the inputs, even if one is a constant."""
+    """Whether `infer` and `gradient` look only at the dtypes and shapes of the inputs. It counts only for our ops."""
     moves_data: ClassVar[bool] = False
     """Whether the kernel only rearranges elements, so that it can be run on a shape that is known in part."""
     contracts: ClassVar[bool] = False
@@ -74,9 +74,10 @@ class Op:
     def __init_subclass__(cls, *, abstract: bool = False, type_name: str | None = None) -> None:
         cls.type_name = type_name or re.sub(r"^[^A-Za-z]*|[^A-Za-z0-9_]", "", cls.__name__) or "Op"
         cls.built_in = not abstract and cls.__module__.startswith(_OUR_PACKAGES)
-        if isinstance(cls.key, type) or cls.key is Op.key:  # an op with no fields is its own key, which saves a call
-            is_bare = cls.built_in and not hasattr(cls, "__dataclass_fields__") and not _declares_fields(cls)
-            cls.key = cls if is_bare else Op.key  # type: ignore[method-assign]
+        if cls.built_in and not _has_fields(cls):  # what the property would give, with no call for each node
+            cls.key = cls  # type: ignore[method-assign]
+        elif isinstance(cls.key, type):  # inherited from such a class
+            cls.key = Op.key  # type: ignore[method-assign]
         if cls.built_in and BUILT_IN.setdefault(cls.type_name, cls).__module__ != cls.__module__:
             raise TypeError(f"{cls.type_name} is defined in {BUILT_IN[cls.type_name].__module__} already.")
 
@@ -150,8 +151,10 @@ class Op:
         return f"{self.type_name}()"
 
 
-def _declares_fields(cls: type[Op]) -> bool:
-    return any(not str(hint).startswith("ClassVar") for hint in inspect.get_annotations(cls).values())
+def _has_fields(cls: type[Op]) -> bool:
+    """For a class that is being made, which `dataclass` has not seen yet."""
+    hints = inspect.get_annotations(cls).values()
+    return dataclasses.is_dataclass(cls) or not all(str(hint).startswith("ClassVar") for hint in hints)
 
 
 @dataclass(frozen=True)

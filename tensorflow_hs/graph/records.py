@@ -93,8 +93,8 @@ class NodeDef:
     """Whether the name was made up for it."""
     lineage: int | None = _behind(None)
     """A hash of all that it is computed from, which tells it from a namesake in another graph."""
-    plain: TypedOp | None = _behind(None)
-    """Its typed op, if that is plain, so that running it and differentiating it can take short cuts."""
+    settled: TypedOp | None = _behind(None)
+    """Its typed op, if that is settled, so that running it and differentiating it can take short cuts."""
 
     def __post_init__(self) -> None:
         if type(self.input) is not tuple:
@@ -126,8 +126,8 @@ class NodeDef:
         return brief_record(self, "name", "op", "input", "device", "attr")
 
     def __getstate__(self) -> list[Any]:
-        """Leaves out what holds hashes, since they differ between processes."""
-        return [None if each.name in ("lineage", "plain") else getattr(self, each.name) for each in fields(self)]
+        """Leaves out the lineage, since hashes differ between processes."""
+        return [None if each.name == "lineage" else getattr(self, each.name) for each in fields(self)]
 
     def __setstate__(self, values: list[Any]) -> None:
         for each, value in zip(fields(self), values):
@@ -163,7 +163,7 @@ def new_node(
     node.serial = serial
     node.automatic = automatic
     node.lineage = lineage
-    node.plain = typed if typed.plain else None
+    node.settled = typed if typed.settled else None
     node.__class__ = NodeDef
     return node  # type: ignore[no-any-return]
 

@@ -19,6 +19,7 @@ from tensorflow_hs.graph.shapes import MAX_RANK
 from tensorflow_hs.graph.types import TensorType, form_of, hides_values
 
 MOST_REMEMBERED = 2048
+MOST_INPUTS = 6  # each has a recipe of its own, which may be as long as the list of inputs
 
 REMEMBERED: dict[Hashable, TypedOp] = {}
 """By the op's key and its inputs' forms. Each is ours, has one output, and is an expression if it has inputs."""
@@ -38,16 +39,19 @@ class TypedOp:
     attr: Attrs
     seed: int
     """Where the `lineage` of its nodes starts."""
-    plain: bool
-    """Whether it is a pure op of ours whose types are known in full, so that a run has nothing to check."""
+    settled: bool
+    """Whether a run has nothing to check: it is a pure op of ours, and its shapes and integer inputs are all known."""
     recipes: dict[int, Any] | None = None
-    """If it is remembered, how to make the gradient of each input, as far as that has been asked for."""
+    """How to make the gradient of each input, as far as that has been asked for. Only a remembered one keeps any."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return typed_op, (self.definition, self.inputs, {key: self.attr[key] for key in self.attr.given})
 
 
 def typed_op(op: Op, inputs: Sequence[TensorType], attrs: Mapping[str, Any] | None = None) -> TypedOp:
     """Applies the shape rule, unless its result is remembered. `attrs` are those beyond the op's own."""
     own = op.key
-    if attrs or not op.built_in:
+    if attrs or not op.built_in or len(inputs) > MOST_INPUTS:
         return _inferred(op, (own, key_of(attrs)) if attrs else own, tuple(inputs), attrs)
     key = (own, *map(form_of, inputs))
     typed = REMEMBERED.get(key)
@@ -85,11 +89,11 @@ def _inferred(op: Op, key: Hashable, inputs: tuple[TensorType, ...], attrs: Mapp
     types = infer(op, inputs)
     # The seed leaves out a node's Python, since two runs of one action may make two equal lambdas.
     seed = hash(op.type_name if inputs else op.key if op.knows_values else types)
-    name, plain = type_of(op), _is_plain(op, inputs, types)
-    return TypedOp(op, name, f"{name.lstrip('_')}_", key, inputs, types, Attrs(attrs, op, inputs), seed, plain)
+    name, settled = type_of(op), _is_settled(op, inputs, types)
+    return TypedOp(op, name, f"{name.lstrip('_')}_", key, inputs, types, Attrs(attrs, op, inputs), seed, settled)
 
 
-def _is_plain(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> bool:
+def _is_settled(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> bool:
     if not op.built_in or op.effect is not Effect.NONE or op.outputs is not None or op.gives_ref:
         return False
     for x in (*inputs, *outputs):

@@ -194,7 +194,7 @@ class SigmoidGrad(FusedGradient):
 
 
 class Pow(Elementwise):
-    ignores_values = False
+    ignores_values = False  # the gradient is shorter for an exponent that is known not to be 0
 
     def kernel(self, a: Array, b: Array) -> Any:
         if b.dtype.kind == "i" and a.size and (b < 0).any():

@@ -27,7 +27,7 @@ from tensorflow_hs.ops.sources import Identity, StopGradient
 from tensorflow_hs.ops.variables import read_value
 from tensorflow_hs.origin import Origin, boundary
 from tensorflow_hs.train.branches import Branches
-from tensorflow_hs.train.terms import fitted, forced, recipe_for, terms_of
+from tensorflow_hs.train.terms import DY, fitted, forced, recipe_for, terms_of
 
 
 def gradients(y: TensorLike, xs: Iterable[Tensor | Variable]) -> Build[list[Value]]:
@@ -85,11 +85,11 @@ class _Backward:
         moving = set(wanted)  # the tensors that move when an x does
         path = []
         for node in ancestors(draft.nodes.__getitem__, [root], controls=False):
-            if node.plain or not node.definition.gives_ref:
+            if node.settled or not node.definition.gives_ref:
                 self.sources[node.name] = node
             if not moving.isdisjoint(node.operands) and type(node.definition) is not StopGradient:
                 path.append(node)
-                if node.plain and node.types[0].dtype is FLOAT32:
+                if node.settled and node.types[0].dtype is FLOAT32:
                     moving.add(node.name)
                 elif node.types:
                     moving.update(spell(node.name, index) for index, x in enumerate(node.types) if differentiable(x))
@@ -106,7 +106,7 @@ class _Backward:
             if (node.device or device) != placed:
                 draft.move_to(scope, placed := node.device or device)
             try:
-                if not (node.plain and self._follow_recipes(node, node.plain, moving)):
+                if not (node.settled and self._follow_recipes(node, node.settled, moving)):
                     self._pull_back(node, moving)
             except Error as error:
                 error.origin = error.origin or node.origin
@@ -160,7 +160,7 @@ class _Backward:
         totals, dy = self.totals, self.totals.get(node.name)
         if typed.recipes is None or dy is None or dy.index or dy.type.shape != node.types[0].shape:
             return False
-        if self.branches.uses or typed.op == "SelectV2":
+        if self.branches.uses or type(node.definition) is SelectV2:
             return False
         try:
             given = [dy.source, node, *map(self.sources.__getitem__, node.operands)]
@@ -168,17 +168,17 @@ class _Backward:
             return False
         for at, operand in enumerate(node.operands):
             if operand in moving:
-                steps, place, index = typed.recipes.get(at) or typed.recipes.setdefault(at, recipe_for(typed, at))
-                if place == 0:
+                steps, result, index = typed.recipes.get(at) or recipe_for(typed, at)
+                if result == DY:
                     term = dy
-                elif place is None:
+                elif result is None:
                     continue
                 else:
                     self._blame(node)
                     nodes = given.copy()
                     for application, pick in steps:
                         nodes.append(self.draft.place(application, pick(nodes), None, True))
-                    term = Value(nodes[place], index, nodes[place].types[index])
+                    term = Value(nodes[result], index, nodes[result].types[index])
                 if operand in totals:
                     self._blame(node)
                     term = self.draft.render(totals[operand] + term)

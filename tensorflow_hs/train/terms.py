@@ -1,7 +1,7 @@
 """What one node adds to the gradient of one of its inputs.
 
-An op's rule makes the same expression for each node of one `TypedOp`. So it is applied once, to stand-ins, and the
-expression is kept as a recipe: its ops, in the order that rendering would take them.
+An op's rule makes the same expression for each node of one `TypedOp`. So it is applied to stand-ins, once for each
+input, and the expression is kept as a recipe: its ops, in the order that rendering would take them.
 """
 
 from __future__ import annotations
@@ -21,6 +21,10 @@ from tensorflow_hs.graph.shapes import compatible, is_static
 from tensorflow_hs.graph.typed_op import TypedOp
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.broadcasting import unbroadcast
+
+DY = 0
+"""The place of `dy` in a recipe's list of nodes."""
+MOST_SIZE = 64  # the steps of a recipe that is kept, and the elements of a constant in it
 
 
 def terms_of(op: Op, dy: Any, y: Any, inputs: Sequence[Tensor]) -> Sequence[Any]:
@@ -57,12 +61,21 @@ class Recipe(NamedTuple):
 
     steps: Sequence[tuple[Application, Callable[[list[NodeDef]], Sequence[NodeDef]]]]
     """An op, and the function that picks its inputs from the list."""
-    place: int | None
+    result: int | None
     """Where in the list the term ends up; None if nothing flows back."""
     output: int = 0
 
 
 def recipe_for(typed: TypedOp, at: int) -> Recipe:
+    """The recipe for one input. A large one is not kept, since it would outlive its graph."""
+    recipe = _recorded(typed, at)
+    has_data = any(x.known is not None and x.known.size > MOST_SIZE for step, _ in recipe.steps for x in step.types)
+    if typed.recipes is not None and len(recipe.steps) <= MOST_SIZE and not has_data:
+        typed.recipes[at] = recipe
+    return recipe
+
+
+def _recorded(typed: TypedOp, at: int) -> Recipe:
     output = typed.types[0]
     types = [TensorType(output.dtype, output.shape), output, *typed.inputs]
     dy, y, *inputs = given = [Value(NodeDef(str(place), ""), 0, x) for place, x in enumerate(types)]

@@ -1,6 +1,8 @@
 """What is remembered of one op must never show in another."""
 
 import gc
+import pickle
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -61,3 +63,49 @@ def test_each_node_of_a_repeated_gradient_is_blamed_on_its_own_line():
 @pytest.mark.parametrize(("shape", "folded"), [([0, 3], True), ([0, 2**30], False)])
 def test_an_empty_tensor_is_worked_out_in_advance_only_if_its_other_sizes_are_small(shape, folded):
     assert (hs.broadcast_to(1, shape).type.known is not None) is folded
+
+
+def test_the_gradient_of_an_op_with_many_inputs_leaves_nothing_behind():
+    def differentiate(count):
+        joined = hs.placeholder([3]).bind(lambda x: hs.gradients(hs.concat([x * (n + 1.0) for n in range(count)]), [x]))
+        hs.eval_build(joined)
+
+    differentiate(2)
+    tracemalloc.start()
+    differentiate(300)
+    gc.collect()
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 100_000
+
+
+def test_a_remembered_op_that_the_user_applies_is_blamed_on_that_line():
+    x = hs.constant([1, 2])
+    op = hs.as_graph_def(hs.render(-x)).node[-1].definition
+
+    def negated():
+        return hs.apply(op, x)
+
+    assert hs.as_graph_def(hs.render(negated())).node[-1].origin.source == "return hs.apply(op, x)"
+
+
+@pytest.mark.parametrize("number", [0.1, -2.5, 1e-40])
+def test_a_number_makes_the_node_that_an_array_of_it_would(number):
+    quick, usual = (hs.as_graph_def(hs.render(x)).node[0] for x in (number, np.float32(number)))
+    assert (quick, quick.types, quick.lineage) == (usual, usual.types, usual.lineage)
+    assert quick.settled.key == usual.settled.key
+
+
+def test_a_user_s_op_may_inherit_its_key():
+    class Keyed(hs.Op):
+        key = "mine"
+
+    class Mine(hs.Elementwise, Keyed):
+        pass
+
+    assert Mine().key == "mine"
+
+
+def test_a_node_that_was_pickled_still_needs_no_checks():
+    graph = hs.as_graph_def(hs.placeholder([2]).bind(lambda x: hs.render(hs.tanh(x * 2))))
+    assert [bool(node.settled) for node in pickle.loads(pickle.dumps(graph)).node] == [False, True, True, True]

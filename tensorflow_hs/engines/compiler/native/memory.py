@@ -56,7 +56,7 @@ def _room(buffer: Buffer) -> int:
 
 def _may_overwrite(routine: Routine, old: Buffer, new: Buffer) -> bool:
     """Whether each element of `old` is read only to make the element of `new` that would lie on top of it."""
-    views = [view for view in routine.inputs if view.buffer is old]
+    views = [view for view in routine.inputs if view.buffer is old]  # a loop has broadcast each to its own shape
     same_size = old.nbytes == new.nbytes and old.dtype.itemsize == new.dtype.itemsize
     return routine.in_place and same_size and all(view.is_packed and view.shape == new.shape for view in views)
 
