@@ -3,10 +3,12 @@
     python -m tests.benchmarks.hot
 
 Memory is the most that Python and numpy hold at once, from the making of the session on, as `tracemalloc` counts it. It
-leaves out the loading of the compiler. Each time is the least of many calls.
+leaves out the loading of the compiler. A growth is the median of seven ratios, each of the two sizes' least times,
+taken in turn, so that a change in the machine's speed strikes both.
 """
 
 import itertools
+import statistics
 import time
 import tracemalloc
 
@@ -41,10 +43,14 @@ def peak_megabytes(make, model):
 def seconds(step):
     step()
     clock = [time.perf_counter()]
-    while clock[-1] - clock[0] < 1.5 or len(clock) < 6:
+    while clock[-1] - clock[0] < 0.3 or len(clock) < 4:
         step()
         clock.append(time.perf_counter())
     return min(after - before for before, after in itertools.pairwise(clock))
+
+
+def growth(small, large):
+    return statistics.median(seconds(large) / seconds(small) for _ in range(7))
 
 
 def main():
@@ -54,7 +60,7 @@ def main():
         print(f"| {name} |", *(f"{peak_megabytes(make, model()):.1f} |" for make in engines), flush=True)
     print("\n| ten times the work takes | auto | no numba |\n| --- | --- | --- |")
     for name, model in GROWTH.items():
-        ratios = [seconds(make(model(10))) / seconds(make(model(1))) for make in engines[:2]]
+        ratios = [growth(make(model(1)), make(model(10))) for make in engines[:2]]
         print(f"| {name} |", *(f"{ratio:.1f}x |" for ratio in ratios), flush=True)
 
 
