@@ -72,14 +72,14 @@ class Builder:
             if function is np.power and (exponent := _number(inputs[1])) in (2, 3):
                 square = self._map(np.multiply, [inputs[0], inputs[0]], dtype)
                 return square if exponent == 2 else self._map(np.multiply, [square, inputs[0]], dtype)
-        return self._step(Map, inputs, inputs[0].shape, dtype, function)
+        return self.step(Map, inputs, inputs[0].shape, dtype, function)
 
     def cast(self, x: View, dtype: DType) -> View:
         return x if x.dtype == dtype else self.map(np.array, [x], dtype)
 
     def packed(self, x: View) -> View:
         """The same elements, C-contiguous."""
-        return x if x.is_packed else self._step(Map, [x], x.shape, x.dtype, np.array)
+        return x if x.is_packed else self.step(Map, [x], x.shape, x.dtype, np.array)
 
     def copy(self, x: View) -> Buffer:
         """A buffer with the same elements, which is shared with nothing."""
@@ -97,7 +97,7 @@ class Builder:
         if x.value is not None:
             return self.constant(np.asarray(function.reduce(x.value, axes, x.dtype, keepdims=True)))
         shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-        return self._step(Reduce, [x], shape, x.dtype, function, axes) if axes else x
+        return self.step(Reduce, [x], shape, x.dtype, function, axes) if axes else x
 
     def matmul(self, a: View, b: View) -> View:
         """The product of two stacks of matrices. Transposes cost nothing, since they are only strides."""
@@ -113,7 +113,7 @@ class Builder:
                 return self.reshape(self.reduce(np.add, self.map(np.multiply, [x, y], a.dtype), (axis,)), shape)
             if b.size <= 16 * SMALL:  # a small matrix is turned once, for all the products that it is in
                 b = b if b.strides[-1] == 1 else self.packed(b)
-        return self._step(MatMul, [x.broadcast(batch + x.shape[-2:]) for x in (a, b)], shape, a.dtype)
+        return self.step(MatMul, [x.broadcast(batch + x.shape[-2:]) for x in (a, b)], shape, a.dtype)
 
     def concat(self, parts: Sequence[View], axis: int) -> View:
         first = parts[0]
@@ -121,13 +121,13 @@ class Builder:
         if 0 in shape:
             return self.empty(shape, first.dtype)
         parts = [part for part in parts if part.size]
-        return parts[0] if len(parts) == 1 else self._step(Concat, parts, shape, first.dtype, axis)
+        return parts[0] if len(parts) == 1 else self.step(Concat, parts, shape, first.dtype, axis)
 
     def routine(self, kernel: Kernel, inputs: Sequence[View], shape: Sequence[int], dtype: DType) -> View:
         """Machine code that gets the inputs, C-contiguous, and then an output that it must fill."""
-        return self._step(Routine, [self.packed(view) for view in inputs], tuple(shape), np.dtype(dtype), kernel)
+        return self.step(Routine, [self.packed(view) for view in inputs], tuple(shape), np.dtype(dtype), kernel)
 
-    def _step(self, kind: type[Step], inputs: Sequence[View], shape: Sizes, dtype: DType, *settings: Any) -> View:
+    def step(self, kind: type[Step], inputs: Sequence[View], shape: Sizes, dtype: DType, *settings: Any) -> View:
         key = (kind, tuple(inputs), shape, dtype, settings)
         if key not in self._shared:
             self._shared[key] = Buffer(dtype, shape)

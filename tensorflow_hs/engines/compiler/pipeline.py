@@ -11,7 +11,9 @@ from tensorflow_hs.engines.compiler.emit import Code, Scratch, emit
 from tensorflow_hs.engines.compiler.fuse import fuse
 from tensorflow_hs.engines.compiler.program import Program
 from tensorflow_hs.engines.compiler.prune import prune
+from tensorflow_hs.engines.compiler.slabs import in_slabs
 from tensorflow_hs.engines.compiler.specialise import Lowering, specialise
+from tensorflow_hs.engines.compiler.sweeps import expand
 from tensorflow_hs.engines.plan import Plan
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.ops.resources import Resources
@@ -33,7 +35,8 @@ def to_numpy(program: Program) -> Code:
 def to_machine_code(program: Program, scratch: Scratch | None = None) -> Code:
     from tensorflow_hs.engines.compiler.native import gather, lower, memory  # noqa: PLC0415  (the `fast` extra)
 
-    return emit(gather.gather(lower.lower(fuse(prune(program), lower.is_supported))), memory.link, scratch)
+    program = expand(in_slabs(prune(program)))
+    return emit(gather.gather(lower.lower(fuse(program, lower.is_supported))), memory.link, scratch)
 
 
 def _lowering() -> Lowering:

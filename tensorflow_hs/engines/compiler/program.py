@@ -49,6 +49,18 @@ class Concat(Step):
 
 
 @dataclass(frozen=True, eq=False)
+class Sweep(Step):
+    """A convolution, a pool or an adjoint of one. Its inputs are C-contiguous: batches of images, then any filter."""
+
+    lower: Callable[..., View]
+    """Takes a builder, the inputs and the settings, and adds its routines."""
+    settings: tuple[Any, ...]
+    images: int
+    sums: bool
+    """Whether the output is a sum over the batch, and not a batch itself."""
+
+
+@dataclass(frozen=True, eq=False)
 class Call(Step):
     """A kernel that is called as it is. It may fail, block, keep its inputs, or give views of them."""
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorflow_hs.engines.compiler import spatial_convolution, spatial_pooling
 from tensorflow_hs.engines.compiler.builder import Builder
+from tensorflow_hs.engines.compiler.spatial_convolution import correlate, filter_adjoint, input_adjoint
+from tensorflow_hs.engines.compiler.spatial_pooling import average, average_adjoint, maximum, maximum_adjoint
+from tensorflow_hs.engines.compiler.sweeps import sweep
 from tensorflow_hs.engines.compiler.views import View
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.ops.spatial.convolution import Convolution, ForFilter, ForInput, Forward
@@ -35,17 +37,17 @@ def lower(op: Op, inputs: Sequence[View], b: Builder) -> list[View] | None:
 def _convolution(op: Convolution, inputs: Sequence[View], b: Builder) -> View | None:
     if isinstance(op, Forward):
         x, filters = _image(op, inputs[0]), b.reshape(inputs[1], op.grouped(inputs[1].shape))
-        return spatial_convolution.correlate(b, x, filters, op.window(x.shape[1:-1], filters.shape[:-2]))
+        return sweep(b, correlate, [x], [filters], op.window(x.shape[1:-1], filters.shape[:-2]))
     dy = _image(op, inputs[2])
     if isinstance(op, ForInput) and inputs[0].value is not None:
         filters = b.reshape(inputs[1], op.grouped(inputs[1].shape))
         image = op.image_sizes(inputs[0].value, filters.shape, dy.shape)
         window, groups = op.window(image[1:-1], filters.shape[:-2]), image[-1] // filters.shape[-2]
-        return None if 0 in image else spatial_convolution.input_adjoint(b, dy, filters, window, groups)
+        return None if 0 in image else sweep(b, input_adjoint, [dy], [filters], window, groups)
     if isinstance(op, ForFilter) and inputs[1].value is not None:
         x, shape = _image(op, inputs[0]), tuple(inputs[1].value.tolist())
         window, groups = op.window(x.shape[1:-1], shape[:-2]), x.shape[-1] // op.grouped(shape)[-2]
-        return b.reshape(spatial_convolution.filter_adjoint(b, x, dy, window, groups), shape)
+        return b.reshape(sweep(b, filter_adjoint, [x, dy], [], window, groups, sums=True), shape)
     return None
 
 
@@ -54,14 +56,14 @@ def _pool(op: Pool, inputs: Sequence[View], b: Builder) -> View | None:
         if inputs[0].value is None:
             return None
         window = op.window_on(op.channel_last(tuple(inputs[0].value.tolist())))
-        return spatial_pooling.average_adjoint(b, _image(op, inputs[1]), window)
+        return sweep(b, average_adjoint, [_image(op, inputs[1])], [], window)
     x = _image(op, inputs[0])
     if isinstance(op, AvgPool):
-        return spatial_pooling.average(b, x, op.window_on(x.shape))
+        return sweep(b, average, [x], [], op.window_on(x.shape))
     if isinstance(op, MaxPool) and not op.across_channels:
-        return spatial_pooling.maximum(b, x, op.window_on(x.shape))
+        return sweep(b, maximum, [x], [], op.window_on(x.shape))
     if type(op) is MaxPoolGrad:  # the one for volumes treats ties differently
-        return spatial_pooling.maximum_adjoint(b, x, _image(op, inputs[2]), op.window_on(x.shape))
+        return sweep(b, maximum_adjoint, [x, _image(op, inputs[2])], [], op.window_on(x.shape))
     return None
 
 

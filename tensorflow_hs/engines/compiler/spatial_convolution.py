@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import ceil, prod
 
+import numpy as np
+
 from tensorflow_hs.engines.compiler.builder import Builder
 from tensorflow_hs.engines.compiler.native.code import Function
 from tensorflow_hs.engines.compiler.spatial_product import TASK_ELEMENTS, TASKS, Loop, Product, clear, indices
@@ -21,7 +23,7 @@ def correlate(b: Builder, x: View, filters: View, window: Window) -> View:
 
 
 def filter_adjoint(b: Builder, x: View, dy: View, window: Window, groups: int) -> View:
-    """The gradient of `sum(dy * correlate(x, filters))` for `filters`."""
+    """The gradient of `sum(dy * correlate(x, filters))` for `filters`, with one more axis in front."""
     frame, depth, outputs = _framed(b, x, window), x.shape[-1] // groups, dy.shape[-1] // groups
     shape = (*taps(window), depth, dy.shape[-1])
     rows = [Loop(size, a, 0, c) for size, a, c in zip(shape, (*_tap_steps(frame.shape, window), 1), pitches(shape))]
@@ -29,9 +31,7 @@ def filter_adjoint(b: Builder, x: View, dy: View, window: Window, groups: int) -
     grouping, columns = _grouped(Loop(groups, depth, outputs, outputs), Loop(outputs, 0, 1, 1))
     product, dy = _packed(b, Product(x.dtype, [*grouping, *rows], pixels, columns), dy)
     kernel, parts = product.partial_kernel()
-    if parts == 1:
-        return b.routine(kernel, [frame, dy], shape, x.dtype)
-    return b.trace(lambda sums: sums.sum(0), [b.routine(kernel, [frame, dy], (parts, *shape), x.dtype)])[0]
+    return b.reduce(np.add, b.routine(kernel, [frame, dy], (parts, *shape), x.dtype), (0,))
 
 
 def input_adjoint(b: Builder, dy: View, filters: View, window: Window, groups: int) -> View:
