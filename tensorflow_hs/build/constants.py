@@ -93,7 +93,9 @@ def to_tensor(x: TensorLike, hint: DType | None = None) -> Tensor:
     """`x` as a tensor. A Python number or list takes the dtype `hint`; a tensor or an array keeps its own."""
     if isinstance(x, Tensor):
         return x
-    if type(x) is int or (type(x) is float and x):  # a cache would take -0.0 for 0.0
+    if type(x) is float and x:  # a cache would take -0.0 for 0.0
+        return _float32(x) if (hint is FLOAT32 or hint is None) and -3e38 < x < 3e38 else _number(x, hint)
+    if type(x) is int:
         return _number(x, hint)
     if type(x) in _SEQUENCES and len(ints := cast(Sequence[int], x)) <= 8 and set(map(type, ints)) <= {int}:
         return _expr(_typed_ints(tuple(ints), hint))
@@ -117,9 +119,12 @@ def _typed_ints(data: tuple[int, ...], dtype: DType | None) -> TypedOp:
 @functools.lru_cache(8, typed=True)
 def _number(x: float, dtype: DType | None) -> Expr:
     """A loop writes the same few numbers each time round."""
-    if type(x) is not float or not (dtype is FLOAT32 or dtype is None) or not -3e38 < x < 3e38:
-        return _expr(typed_op(const_of(x, dtype), ()))
-    # The commonest constant has nothing to check. This makes just what the line above would, with fewer calls.
+    return _expr(typed_op(const_of(x, dtype), ()))
+
+
+@functools.lru_cache(8)
+def _float32(x: float) -> Expr:
+    """The commonest constant has nothing to check. This makes just what `_number` would, with fewer calls."""
     bits = _FLOAT32_BITS(x)
     value = np.ndarray((), FLOAT32, bits)
     op, key, kind = Const(value), ((), FLOAT32, bits), new_type(FLOAT32, (), value, None, _FLOAT32_FORM)

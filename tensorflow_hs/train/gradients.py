@@ -65,8 +65,8 @@ class _Backward:
         if not differentiable(self.y.type) or self.y.type.content is not None:
             raise DTypeError(f"Only a float or complex tensor can be differentiated, but y is {y.type}. Use `cast`.")
         self.totals: dict[str, Value] = {}
-        self.sources: dict[str, NodeDef] = {}
-        """The nodes behind `y`, less the reference variables."""
+        self.awkward: set[str] = set()
+        """The tensors behind `y` that a recipe cannot take: reference variables, and a node's later outputs."""
         self.branches = Branches()
         self.writes: dict[str, NodeDef] | None = None
 
@@ -85,8 +85,9 @@ class _Backward:
         moving = set(wanted)  # the tensors that move when an x does
         path = []
         for node in ancestors(draft.nodes.__getitem__, [root], controls=False):
-            if node.settled or not node.definition.gives_ref:
-                self.sources[node.name] = node
+            if not node.settled:
+                first = 0 if node.definition.gives_ref else 1
+                self.awkward.update(spell(node.name, index) for index in range(first, len(node.types)))
             if not moving.isdisjoint(node.operands) and type(node.definition) is not StopGradient:
                 path.append(node)
                 if node.settled and node.types[0].dtype is FLOAT32:
@@ -160,11 +161,7 @@ class _Backward:
         totals, dy = self.totals, self.totals.get(node.name)
         if typed.recipes is None or dy is None or dy.index or dy.type.shape != node.types[0].shape:
             return False
-        if self.branches.uses or type(node.definition) is SelectV2:
-            return False
-        try:
-            given = [dy.source, node, *map(self.sources.__getitem__, node.operands)]
-        except KeyError:  # a later output, or a reference variable
+        if self.branches.uses or type(node.definition) is SelectV2 or not self.awkward.isdisjoint(node.operands):
             return False
         for at, operand in enumerate(node.operands):
             if operand in moving:
@@ -175,7 +172,9 @@ class _Backward:
                     continue
                 else:
                     self._blame(node)
-                    nodes = given.copy()
+                    nodes = [dy.source, node]
+                    for name in node.operands:
+                        nodes.append(self.draft.nodes[name])
                     for application, pick in steps:
                         nodes.append(self.draft.place(application, pick(nodes), None, True))
                     term = Value(nodes[result], index, nodes[result].types[index])
@@ -187,7 +186,8 @@ class _Backward:
 
     def _as_read_by(self, node: NodeDef, operand: str) -> Tensor:
         """An input, with the value that `node` saw: a reference variable must be read after the same writes."""
-        if (parent := self.sources.get(operand)) and parent.types:
+        parent = self.draft.nodes.get(operand)
+        if parent is not None and parent.types and operand not in self.awkward:
             return Value(parent, 0, parent.types[0])
         output = Output.parse(operand)
         parent = self.draft.nodes[output.name]
