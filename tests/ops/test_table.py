@@ -45,6 +45,7 @@ def test_kernels_shapes_engines_and_derivatives(case):
     OP_TYPES[id(case)] = op_types(trials)
 
 
+@pytest.mark.slow
 @every_row
 @pytest.mark.parametrize("fed", [None, 1], ids=["placeholders", "constants after the first"])
 def test_remembering_types_and_gradients_changes_no_node(case, fed, monkeypatch):
