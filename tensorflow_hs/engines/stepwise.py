@@ -48,7 +48,7 @@ class Stepwise:
                 operands = node.operands
                 if node.settled and node.name not in doubted:
                     try:
-                        if len(operands) == 2:  # a call with no `*` is three times as quick
+                        if len(operands) == 2:  # a call with no `*` is quicker
                             result = node.definition.kernel(values[operands[0]], values[operands[1]])
                         elif not operands:
                             result = node.definition.kernel()

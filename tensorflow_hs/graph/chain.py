@@ -33,7 +33,7 @@ class Chain(Sequence[T]):
             yield from reversed(items)
 
     def __iter__(self) -> Iterator[T]:
-        return reversed(list(reversed(self)) if self._length else ())
+        return reversed(list(reversed(self)))
 
     @overload
     def __getitem__(self, index: int) -> T: ...

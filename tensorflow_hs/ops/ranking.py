@@ -105,5 +105,5 @@ def top_k(x: TensorLike, k: int | Tensor = 1, sorted: bool = True, **options: Un
     >>> hs.run_session(hs.run(hs.top_k([1.0, 3.0, 3.0, 2.0], 3).indices)).tolist()
     [1, 2, 3]
     """
-    sorted = static_bool(sorted, "top_k", "sorted")
+    static_bool(sorted, "top_k", "sorted")
     return Top(*apply_many(TopKV2(), x, as_int32(k), **options))
