@@ -8,6 +8,8 @@ from hypothesis import settings
 import tensorflow_hs as hs
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# The oracle is TensorFlow's own kernels. On some CPUs it swaps in oneDNN's, which mishandle empty tensors.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
