@@ -6,8 +6,8 @@ import typing as _typing
 
 import tensorflow_hs.ops.indexing as _indexing  # noqa: F401  (`x[i]` finds its op by name)
 from tensorflow_hs import layers, lenses, ref
-from tensorflow_hs.build.apply import OpOptions, apply, apply_many
-from tensorflow_hs.build.context import (
+from tensorflow_hs.building.apply import OpOptions, apply, apply_many
+from tensorflow_hs.building.context import (
     colocate_with,
     group,
     no_op,
@@ -17,9 +17,9 @@ from tensorflow_hs.build.context import (
     with_node_dependencies,
     with_state_lens,
 )
-from tensorflow_hs.build.importing import add_graph_def
-from tensorflow_hs.build.monad import Build, BuildDo, as_graph_def, eval_build, run_build
-from tensorflow_hs.build.op_def import (
+from tensorflow_hs.building.importing import add_graph_def
+from tensorflow_hs.building.monad import Build, BuildDo, as_graph_def, eval_build, run_build
+from tensorflow_hs.building.op_def import (
     OpDef,
     OpParams,
     eq_length_guard,
@@ -33,8 +33,8 @@ from tensorflow_hs.build.op_def import (
     op_name,
     op_type,
 )
-from tensorflow_hs.build.results import OpResult, add_new_op, build_list_op, build_op, get_or_add_op, pure_op
-from tensorflow_hs.build.state import (
+from tensorflow_hs.building.results import OpResult, add_new_op, build_list_op, build_op, get_or_add_op, pure_op
+from tensorflow_hs.building.state import (
     add_initializer,
     add_summary,
     collect_all_summaries,
@@ -47,7 +47,7 @@ from tensorflow_hs.build.state import (
     render_value,
     tensor_from_name,
 )
-from tensorflow_hs.build.tensor import (
+from tensorflow_hs.building.tensor import (
     Expr,
     Ref,
     Tensor,
@@ -59,8 +59,7 @@ from tensorflow_hs.build.tensor import (
     to_expr,
     to_value,
 )
-from tensorflow_hs.build.transformer import BuildT, BuildTDo, eval_build_t, hoist_build_t, run_build_t
-from tensorflow_hs.engines.plan import NodeRun
+from tensorflow_hs.building.transformer import BuildT, BuildTDo, eval_build_t, hoist_build_t, run_build_t
 from tensorflow_hs.errors import BuildError, DTypeError, Error, FormatError, RunError, ShapeError
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.records import ControlNode, GraphDef, NodeDef, Output, Unique
@@ -74,7 +73,6 @@ from tensorflow_hs.ops.axes import reverse, transpose
 from tensorflow_hs.ops.base import Elementwise
 from tensorflow_hs.ops.bins import bincount, histogram_fixed_width, linspace
 from tensorflow_hs.ops.blocks import batch_to_space_nd, depth_to_space, space_to_batch_nd, space_to_depth
-from tensorflow_hs.ops.broadcasting import broadcast_to, reduce_sum
 from tensorflow_hs.ops.casting import angle, cast, complex, conj, imag, real
 from tensorflow_hs.ops.comparisons import (
     equal,
@@ -124,7 +122,9 @@ from tensorflow_hs.ops.queues import Queue, dequeue, enqueue, make_queue
 from tensorflow_hs.ops.random import dropout, random_normal, random_uniform, truncated_normal
 from tensorflow_hs.ops.ranges import range
 from tensorflow_hs.ops.ranking import top_k
-from tensorflow_hs.ops.reductions import (
+from tensorflow_hs.ops.reductions.cumulative import cumsum
+from tensorflow_hs.ops.reductions.products import cumprod, reduce_prod
+from tensorflow_hs.ops.reductions.statistics import (
     argmax,
     argmin,
     reduce_all,
@@ -134,7 +134,7 @@ from tensorflow_hs.ops.reductions import (
     reduce_mean,
     reduce_min,
 )
-from tensorflow_hs.ops.scans import cumprod, cumsum, reduce_prod
+from tensorflow_hs.ops.reductions.sums import broadcast_to, reduce_sum
 from tensorflow_hs.ops.scatters import (
     gather_nd,
     scatter_nd,
@@ -172,16 +172,17 @@ from tensorflow_hs.ops.variables import (
     variable,
     zero_initialized_variable,
 )
+from tensorflow_hs.running.plan import NodeRun
 from tensorflow_hs.session.checkpoints import restore, save
 from tensorflow_hs.session.monad import Session, SessionDo, extend, run, run_
 from tensorflow_hs.session.opening import OpenSession, open_session, run_session, try_session
 from tensorflow_hs.session.producers import async_prod_nodes
 from tensorflow_hs.train.clipping import clip_by_global_norm, global_norm, with_clipping
-from tensorflow_hs.train.gradients import gradients
 from tensorflow_hs.train.initializers import glorot_normal, glorot_uniform, he_normal, he_uniform
 from tensorflow_hs.train.minimize import Minimizer, minimize_with
 from tensorflow_hs.train.minimizers import adagrad, adam, adamw, gradient_descent, momentum, rmsprop
 from tensorflow_hs.train.trainable import trainable_variables
+from tensorflow_hs.transforms.gradients import gradients
 
 # These load on first use.
 if _typing.TYPE_CHECKING:
@@ -193,7 +194,7 @@ if _typing.TYPE_CHECKING:
     from tensorflow_hs.formats.summaries import histogram_summary, image_summary, merge_all_summaries, scalar_summary
     from tensorflow_hs.viz import Picture, Profile, Trace, TraceStep, check_numerics, draw, trace
 
-_WINGS = {
+_LAZY_MODULES = {
     "formats.checkpoint": ["read_checkpoint"],
     "formats.events": ["EventWriter", "event_writer"],
     "formats.graph_def": ["read_graph_def", "write_graph_def"],
@@ -250,9 +251,9 @@ __all__ = [
 if not _typing.TYPE_CHECKING:  # so that mypy still reports a misspelt name
 
     def __getattr__(name: str) -> object:
-        for wing, names in _WINGS.items():
+        for module, names in _LAZY_MODULES.items():
             if name in names:
-                return getattr(_importlib.import_module(f"{__name__}.{wing}"), name)
+                return getattr(_importlib.import_module(f"{__name__}.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

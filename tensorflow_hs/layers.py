@@ -18,12 +18,17 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.context import group, with_control_dependencies, with_name_scope, without_control_dependencies
-from tensorflow_hs.build.monad import Build, BuildDo, action
-from tensorflow_hs.build.op_def import op_attr
-from tensorflow_hs.build.state import render
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, Variable, not_a_tensor, to_expr
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.context import (
+    group,
+    with_control_dependencies,
+    with_name_scope,
+    without_control_dependencies,
+)
+from tensorflow_hs.building.monad import Build, BuildDo, action
+from tensorflow_hs.building.op_def import op_attr
+from tensorflow_hs.building.state import render
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, Variable, not_a_tensor, to_expr
 from tensorflow_hs.errors import BuildError, DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.records import ControlNode

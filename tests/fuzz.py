@@ -114,7 +114,7 @@ def main():
     options = vars(parser.parse_args())
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     shares = {name: options[name.replace("-", "_")] for name in SHARES if name in installed_engines()}
-    importlib.import_module("tensorflow_hs.ops.imported")
+    importlib.import_module("tensorflow_hs.formats.ops")
 
     campaign, end = Campaign(), time.monotonic() + 60 * options["minutes"]
     chance, number = random.Random(options["seed"]), options["seed"] * 10**6

@@ -27,7 +27,7 @@ def test_the_page_lists_every_part():
 
 
 def test_imports_point_up_the_list():
-    last = max(LEVELS.values())  # a wing may also use the public names
+    last = max(LEVELS.values())  # a part that loads on first use may also use the public names
     downward = {
         (path.relative_to(SOURCE).parent.as_posix(), part)
         for path in SOURCE.rglob("*.py")
@@ -37,12 +37,12 @@ def test_imports_point_up_the_list():
     assert downward == {("engines/tensorflow", "formats")}
 
 
-def test_the_import_loads_no_extra_no_wing_and_no_compiler():
+def test_the_import_loads_no_extra_and_no_compiler():
     script = "import sys, tensorflow_hs; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True).stdout.split()
     extras = (
         r"numba|llvmlite|hypothesis|google\.protobuf|google_crc32c|safetensors|pygraphviz|tensorflow|sklearn|pytest"
     )
-    late = r"tensorflow_hs\.(formats|testing|viz|plugins|ops\.imported|engines\.compiler|engines\.tensorflow)"
+    late = r"tensorflow_hs\.(formats|testing|viz|plugins|compiler|engines\.tensorflow)"
     assert "tensorflow_hs.ops.arithmetic" in loaded
     assert [name for name in loaded if re.match(rf"({extras}|{late})(\.|$)", name)] == []

@@ -14,9 +14,8 @@ HEAD = """# Ops
 Functions have TensorFlow's names and numpy's arguments, and each also takes `name=` and `params=`. Signatures are in
 `help(hs.conv2d)` and the like, and in the API reference that `make docs` builds.
 
-Each row is one file
-of `tensorflow_hs/ops`, with its functions and the TensorFlow op types that it defines. A row with no function is for
-imported graphs. A function may be composed of other rows' ops.
+Each row is one file of `tensorflow_hs/ops`, with its functions and the TensorFlow op types that it defines. The rows
+under `formats/ops` are for imported graphs. A function may be composed of other rows' ops.
 
 A starred op type has no gradient: its outputs are integers or bools, it has no input to differentiate by, or it is an
 error on the path from `y` to an `x`. Bad arguments, such as an index out of bounds or an integer division by zero,
@@ -28,16 +27,16 @@ raise an `hs.Error` that names the op. `python docs/tools/op_table.py` writes th
 
 
 def page() -> str:
-    importlib.import_module("tensorflow_hs.ops.imported")
+    importlib.import_module("tensorflow_hs.formats.ops")
     functions, types = defaultdict(list), defaultdict(list)
     for name in sorted(hs.__all__):
         if inspect.isfunction(function := vars(hs).get(name)):
             functions[function.__module__].append(f"`{name}`")
     for name, op in sorted(BUILT_IN.items()):
         types[op.__module__].append(name + "\\*" * (op.gradient is hs.Op.gradient))
-    prefix = "tensorflow_hs.ops."
-    modules = sorted((m for m in {*functions, *types} if m.startswith(prefix)), key=lambda m: (".imported." in m, m))
-    rows = [(m.removeprefix(prefix).replace(".", "/"), ", ".join(functions[m]), ", ".join(types[m])) for m in modules]
+    modules = sorted((m for m in {*functions, *types} if ".ops." in m), key=lambda m: (".formats." in m, m))
+    files = {m: m.removeprefix("tensorflow_hs.").removeprefix("ops.").replace(".", "/") for m in modules}
+    rows = [(file, ", ".join(functions[m]), ", ".join(types[m])) for m, file in files.items()]
     return HEAD + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 

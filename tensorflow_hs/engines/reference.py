@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from immutables import Map
 
-from tensorflow_hs.engines.evaluate import evaluate
-from tensorflow_hs.engines.plan import Executable, Plan, Tracer, require_definitions
+from tensorflow_hs.engines.interface import Executable
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.records import NodeDef, spell
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.ops.queues import FIFOQueueV2
-from tensorflow_hs.ops.resources import Resources
+from tensorflow_hs.running.evaluate import evaluate
+from tensorflow_hs.running.plan import Plan, Tracer, require_definitions
+from tensorflow_hs.running.resources import Resources
 
 
 def fold(plan: Plan, feeds: Sequence[Array], resources: Resources, tracer: Tracer | None) -> list[Array]:

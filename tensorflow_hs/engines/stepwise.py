@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.engines.evaluate import blamed, evaluate
-from tensorflow_hs.engines.plan import Plan, Tracer
 from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.records import NodeDef, spell
-from tensorflow_hs.ops.resources import Resources
+from tensorflow_hs.running.evaluate import blamed, evaluate
+from tensorflow_hs.running.plan import Plan, Tracer
+from tensorflow_hs.running.resources import Resources
 
 SMALL_BYTES = 512  # less than a node takes, so not worth freeing
 

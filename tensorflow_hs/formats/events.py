@@ -13,7 +13,7 @@ from typing import BinaryIO, SupportsIndex, final
 
 import numpy as np
 
-from tensorflow_hs.build.monad import Build, as_graph_def
+from tensorflow_hs.building.monad import Build, as_graph_def
 from tensorflow_hs.errors import BuildError, RunError
 from tensorflow_hs.formats.files import PathLike, explained
 from tensorflow_hs.formats.graph_def import graph_to_bytes

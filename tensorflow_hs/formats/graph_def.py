@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.build.op_def import definition_of
+from tensorflow_hs.building.op_def import definition_of
 from tensorflow_hs.errors import BuildError, Error, FormatError
 from tensorflow_hs.formats import summaries as summaries  # A graph from a file may hold these ops.
 from tensorflow_hs.formats.attributes import Foreign, read_attribute, write_attribute

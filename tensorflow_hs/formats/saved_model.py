@@ -11,11 +11,11 @@ from typing import cast
 
 import numpy as np
 
-from tensorflow_hs.build.draft import check_name
-from tensorflow_hs.build.importing import add_graph_def
-from tensorflow_hs.build.monad import Build
-from tensorflow_hs.build.state import get_state, tensor_from_name
-from tensorflow_hs.build.tensor import Ref, Tensor, Value, Variable
+from tensorflow_hs.building.draft import check_name
+from tensorflow_hs.building.importing import add_graph_def
+from tensorflow_hs.building.monad import Build
+from tensorflow_hs.building.state import get_state, tensor_from_name
+from tensorflow_hs.building.tensor import Ref, Tensor, Value, Variable
 from tensorflow_hs.errors import FormatError
 from tensorflow_hs.formats.attributes import read_attribute
 from tensorflow_hs.formats.files import PathLike, explained, read_text

@@ -13,10 +13,10 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.monad import Build, BuildDo, action
-from tensorflow_hs.build.state import add_summary, collect_all_summaries, render
-from tensorflow_hs.build.tensor import Expr, TensorLike, Value
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.monad import Build, BuildDo, action
+from tensorflow_hs.building.state import add_summary, collect_all_summaries, render
+from tensorflow_hs.building.tensor import Expr, TensorLike, Value
 from tensorflow_hs.errors import BuildError, DTypeError, FormatError, RunError, ShapeError
 from tensorflow_hs.formats.messages import Message, new, parse, serialize
 from tensorflow_hs.formats.pictures import to_pixels, to_png

@@ -17,7 +17,7 @@ from tensorflow_hs.graph.shapes import Dims
 from tensorflow_hs.graph.types import UNKNOWN, TensorType
 from tensorflow_hs.monad.lazy import Lazy
 
-_OUR_PACKAGES = ("tensorflow_hs.build.", "tensorflow_hs.ops.", "tensorflow_hs.formats.")
+_OUR_PACKAGES = ("tensorflow_hs.building.", "tensorflow_hs.ops.", "tensorflow_hs.formats.")
 
 BUILT_IN: dict[str, type[Op]] = {}
 """Our own ops, by TensorFlow's name for each. Users' ops are in no registry: their nodes carry them."""
@@ -187,5 +187,5 @@ def type_of(op: Op) -> str:
 def find_op(type_name: str) -> type[Op] | None:
     """Our definition of an op type. Those that only imported graphs need are loaded when one is first missed."""
     if type_name not in BUILT_IN:
-        importlib.import_module("tensorflow_hs.ops.imported")
+        importlib.import_module("tensorflow_hs.formats.ops")
     return BUILT_IN.get(type_name)

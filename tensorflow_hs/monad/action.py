@@ -18,7 +18,7 @@ from returns.result import Failure, Success
 
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.monad import forgotten
-from tensorflow_hs.monad.instructions import Bind, Do, Effect, Instruction, Pure, Request
+from tensorflow_hs.monad.instructions import Bind, Command, Do, Instruction, Pure, Request
 from tensorflow_hs.monad.lazy import Lazy
 from tensorflow_hs.origin import Origin, caller
 
@@ -114,7 +114,7 @@ class Action(forgotten.NotItsResult, BaseContainer, Container1[A_co]):  # type: 
         def fix() -> Block:
             knot: Lazy[Any] = Lazy()
             result = yield from checked(function(knot), "fix")
-            yield from cls(Effect(lambda interpreter, origin: interpreter.tie(knot, result, origin)))
+            yield from cls(Command(lambda interpreter, origin: interpreter.tie(knot, result, origin)))
             return result
 
         return cls._block(fix)

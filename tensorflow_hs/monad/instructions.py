@@ -16,7 +16,7 @@ class Pure(NamedTuple):
     value: Any
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     """A pure function from a state to a result and the next state. It is told the user's line, for its messages."""
 
     run: Callable[[Any, Origin | None], tuple[Any, Any]]
@@ -36,7 +36,7 @@ class Do(NamedTuple):
     function: Callable[..., Any]
 
 
-class Effect(NamedTuple):
+class Command(NamedTuple):
     """Asks the interpreter for something that is not a function of the state, such as running a graph."""
 
     run: Callable[[Any, Origin | None], Any]
@@ -51,4 +51,4 @@ class Request(Generic[M_co]):
         self.action = action
 
 
-Instruction = Pure | Step | Bind | Do | Effect
+Instruction = Pure | Transition | Bind | Do | Command

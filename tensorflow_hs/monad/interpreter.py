@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from tensorflow_hs.errors import BuildError, Error
 from tensorflow_hs.monad import forgotten
 from tensorflow_hs.monad.action import Action, checked, describe
-from tensorflow_hs.monad.instructions import Bind, Do, Effect, Pure, Request, Step
+from tensorflow_hs.monad.instructions import Bind, Command, Do, Pure, Request, Transition
 from tensorflow_hs.monad.lazy import Lazy, tie
 from tensorflow_hs.origin import Origin, boundary
 
@@ -51,9 +51,9 @@ class Interpreter(Generic[S]):
                             action = instruction.action
                         elif type(instruction) is Pure:
                             value = instruction.value
-                        elif type(instruction) is Step:
-                            value = self.step(instruction, origin)
-                        elif type(instruction) is Effect:
+                        elif type(instruction) is Transition:
+                            value = self.transition(instruction, origin)
+                        elif type(instruction) is Command:
                             value = instruction.run(self, origin)
                         elif type(instruction) is Do:
                             block: Any = instruction.start()
@@ -103,8 +103,8 @@ class Interpreter(Generic[S]):
             raise _misyielded(request, block)
         return inside(type(action), request.action), None
 
-    def step(self, step: Step, origin: Origin | None) -> Any:
-        value, self.state = step.run(self.state, origin)
+    def transition(self, transition: Transition, origin: Origin | None) -> Any:
+        value, self.state = transition.run(self.state, origin)
         return value
 
     def tie(self, knot: Lazy[Any], value: object, origin: Origin | None) -> None:

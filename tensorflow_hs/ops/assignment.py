@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions
-from tensorflow_hs.build.op_def import op_attr
+from tensorflow_hs.building.apply import OpOptions
+from tensorflow_hs.building.op_def import op_attr
 from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import DATA, NUMBERS, Array, DType, as_dtype
 from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.shapes import Shape, as_shape, compatible
 from tensorflow_hs.graph.types import TensorType, require
-from tensorflow_hs.ops.resources import Cell, Resources, Stateful
+from tensorflow_hs.running.resources import Cell, Resources, Stateful
 
 
 @dataclass(frozen=True)

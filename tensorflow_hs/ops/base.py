@@ -8,8 +8,8 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.tensor import Tensor, TensorLike
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.tensor import Tensor, TensorLike
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import INT32, NUMBERS, DType
 from tensorflow_hs.graph.op import Op

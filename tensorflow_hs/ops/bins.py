@@ -9,9 +9,9 @@ from typing import ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import alike
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import RunError, ShapeError
 from tensorflow_hs.graph.dtypes import FLOAT32, FLOATS, INT32, INT64, INTEGERS, REALS, Array, DType
 from tensorflow_hs.graph.op import Op
@@ -19,14 +19,14 @@ from tensorflow_hs.graph.shapes import compatible, size_of
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.gathers import rows_or_zeros
 from tensorflow_hs.ops.indices import as_indices, as_int32
 from tensorflow_hs.ops.piecewise import maximum
-from tensorflow_hs.ops.reductions import reduce_max, reduce_min
+from tensorflow_hs.ops.reductions.statistics import reduce_max, reduce_min
+from tensorflow_hs.ops.reductions.sums import reduce_sum
 from tensorflow_hs.ops.shapes import count_in, index_dtype, reshape, reshape_like, size
 
 

@@ -13,9 +13,9 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike, to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, to_expr
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import alike, to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, to_expr
 from tensorflow_hs.errors import DTypeError
 from tensorflow_hs.graph.dtypes import FLOAT32, INT64, Array, DType, DTypeLike, as_dtype, dtype_name
 from tensorflow_hs.graph.op import Op

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.tensor import Tensor, TensorLike
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.tensor import Tensor, TensorLike
 from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import FLOATS
 from tensorflow_hs.graph.types import require

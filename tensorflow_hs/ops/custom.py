@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Unpack
 
-from tensorflow_hs.build.apply import OpOptions, apply_many
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply_many
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import Array, DType
 from tensorflow_hs.graph.op import Op

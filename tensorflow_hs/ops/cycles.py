@@ -8,9 +8,9 @@ from typing import ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import RunError, ShapeError
 from tensorflow_hs.graph.dtypes import INTEGERS, Array
 from tensorflow_hs.graph.op import Op
@@ -19,9 +19,9 @@ from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.indices import as_indices
 from tensorflow_hs.ops.joins import stack
+from tensorflow_hs.ops.reductions.sums import reduce_sum
 from tensorflow_hs.ops.shapes import reshape, reshape_like, size, sizes_in, vector
 from tensorflow_hs.ops.slices import sizes_like
 

@@ -14,18 +14,18 @@ from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import alike
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError, Error, ShapeError
 from tensorflow_hs.graph.dtypes import INT64, INTEGERS, NUMBERS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, broadcast
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.broadcasting import total, unbroadcast
 from tensorflow_hs.ops.casting import cast, conjugate, is_kind, widened
 from tensorflow_hs.ops.fills import filled_like
+from tensorflow_hs.ops.reductions.sums import total, unbroadcast
 
 Labels: TypeAlias = list[Hashable]
 """One for each axis: a letter, or for an axis of the ellipsis its place from the end."""

@@ -10,9 +10,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, operator
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import alike
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, operator
 from tensorflow_hs.errors import RunError
 from tensorflow_hs.graph.dtypes import INEXACT, Array
 from tensorflow_hs.graph.shapes import merge

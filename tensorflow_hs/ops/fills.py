@@ -7,16 +7,16 @@ from typing import ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import DTypeError
 from tensorflow_hs.graph.dtypes import DATA, STRING, Array, DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import is_static
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.broadcasting import reduce_sum
+from tensorflow_hs.ops.reductions.sums import reduce_sum
 from tensorflow_hs.ops.shapes import shape_of, sizes_in, vector
 
 

@@ -10,8 +10,8 @@ from typing import Any, NoReturn, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import FLOATS, Array
 from tensorflow_hs.ops.base import Elementwise, Gradients

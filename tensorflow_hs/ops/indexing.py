@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.build.apply import apply
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, operator
+from tensorflow_hs.building.apply import apply
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, operator
 from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import BOOL, INT32, INT64, INTEGERS
 from tensorflow_hs.ops.axes import transpose

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorflow_hs.build.tensor import Tensor, TensorLike
+from tensorflow_hs.building.tensor import Tensor, TensorLike
 from tensorflow_hs.errors import RunError, ShapeError
 from tensorflow_hs.graph.dtypes import INT32, INT64, INTEGERS, Array
 from tensorflow_hs.graph.shapes import Shape, compatible

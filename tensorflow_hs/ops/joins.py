@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply, apply_many
-from tensorflow_hs.build.constants import alike, to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, not_a_tensor, operator
+from tensorflow_hs.building.apply import OpOptions, apply, apply_many
+from tensorflow_hs.building.constants import alike, to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, not_a_tensor, operator
 from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply, apply_many
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply, apply_many
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import DTypeError, RunError, ShapeError
 from tensorflow_hs.graph.dtypes import REALS, Array, DType
 from tensorflow_hs.graph.op import Op
@@ -18,10 +18,10 @@ from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.broadcasting import unbroadcast_batch
 from tensorflow_hs.ops.casting import complex, conj, conjugate, imag, is_kind, real
 from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.matmul import BatchMatMulV2, adjoint, matrices, matrix_transpose
+from tensorflow_hs.ops.reductions.sums import unbroadcast_batch
 from tensorflow_hs.ops.shapes import size_along
 
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, operator
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import alike
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, operator
 from tensorflow_hs.graph.dtypes import INTEGERS, Array
 from tensorflow_hs.ops.base import Elementwise
 from tensorflow_hs.ops.casting import is_kind

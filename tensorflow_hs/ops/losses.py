@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply, apply_many
-from tensorflow_hs.build.constants import alike
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply, apply_many
+from tensorflow_hs.building.constants import alike
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import RunError, ShapeError
 from tensorflow_hs.graph.dtypes import FLOATS, INEXACT, INT32, INT64, INTEGERS, Array
 from tensorflow_hs.graph.op import Op
@@ -18,9 +18,9 @@ from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dt
 from tensorflow_hs.ops.activations import softplus
 from tensorflow_hs.ops.arithmetic import add, subtract
 from tensorflow_hs.ops.base import Elementwise, Gradients, integers
-from tensorflow_hs.ops.broadcasting import broadcast_to, reduce_sum
 from tensorflow_hs.ops.casting import cast, conjugate
 from tensorflow_hs.ops.composed import floats, named
+from tensorflow_hs.ops.reductions.sums import broadcast_to, reduce_sum
 from tensorflow_hs.ops.shapes import reshape, shape_of
 from tensorflow_hs.ops.softmax import LogSoftmax, Softmax, log_softmax, softmax
 

@@ -7,9 +7,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike, to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, operator
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import alike, to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, operator
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import INTEGERS, NUMBERS, Array
 from tensorflow_hs.graph.op import Op
@@ -19,9 +19,9 @@ from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.axes import transpose
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.broadcasting import unbroadcast_batch
 from tensorflow_hs.ops.casting import conj, conjugate, in_int64, is_kind, widened
 from tensorflow_hs.ops.joins import concat
+from tensorflow_hs.ops.reductions.sums import unbroadcast_batch
 from tensorflow_hs.ops.shapes import expand_dims, rank, reshape, squeeze
 
 

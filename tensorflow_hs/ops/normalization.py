@@ -7,9 +7,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import alike
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import FLOAT32, NUMBERS, Array
 from tensorflow_hs.graph.op import Op
@@ -18,12 +18,12 @@ from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dt
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.arithmetic import add, multiply, square
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.broadcasting import total
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.composed import floats
 from tensorflow_hs.ops.exponentials import rsqrt
 from tensorflow_hs.ops.fills import filled_like
-from tensorflow_hs.ops.reductions import reduce_mean
+from tensorflow_hs.ops.reductions.statistics import reduce_mean
+from tensorflow_hs.ops.reductions.sums import total
 
 
 @dataclass(frozen=True)

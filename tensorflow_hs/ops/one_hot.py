@@ -8,9 +8,9 @@ from typing import ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike, to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import alike, to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import FLOAT32, INTEGERS, STRING, Array, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Op
@@ -18,8 +18,8 @@ from tensorflow_hs.graph.shapes import as_axis
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.indices import as_indices, as_int32
+from tensorflow_hs.ops.reductions.sums import reduce_sum
 from tensorflow_hs.ops.shapes import count_in
 
 

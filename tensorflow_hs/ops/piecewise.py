@@ -6,9 +6,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike, to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, operator
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import alike, to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, operator
 from tensorflow_hs.graph.dtypes import FLOATS, INTEGERS, REALS, Array
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import Part, complex, conj, imag, is_kind, unchanged

@@ -8,17 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Unpack
 
-from tensorflow_hs.build.apply import OpOptions, add_node
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.context import without_control_dependencies
-from tensorflow_hs.build.monad import BuildDo, action
-from tensorflow_hs.build.tensor import TensorLike, Value, not_a_tensor
+from tensorflow_hs.building.apply import OpOptions, add_node
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.context import without_control_dependencies
+from tensorflow_hs.building.monad import BuildDo, action
+from tensorflow_hs.building.tensor import TensorLike, Value, not_a_tensor
 from tensorflow_hs.errors import BuildError, DTypeError, RunError, ShapeError
 from tensorflow_hs.graph.dtypes import RESOURCE, Array, DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.records import ControlNode, NodeDef
 from tensorflow_hs.graph.shapes import Dims, Shape, ShapeLike, as_shape, compatible, is_static
 from tensorflow_hs.graph.types import TensorType
-from tensorflow_hs.ops.resources import Handle, Resources, Stateful
+from tensorflow_hs.running.resources import Handle, Resources, Stateful
 
 
 @dataclass(frozen=True, repr=False)

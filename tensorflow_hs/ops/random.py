@@ -9,21 +9,21 @@ from typing import ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, add_node
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.monad import Build, BuildDo, action
-from tensorflow_hs.build.state import render
-from tensorflow_hs.build.tensor import Tensor, TensorLike, Value
+from tensorflow_hs.building.apply import OpOptions, add_node
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.monad import Build, BuildDo, action
+from tensorflow_hs.building.state import render
+from tensorflow_hs.building.tensor import Tensor, TensorLike, Value
 from tensorflow_hs.errors import BuildError, DTypeError
 from tensorflow_hs.graph.dtypes import FLOAT32, FLOATS, INT32, INT64, Array, DType, DTypeLike, as_array, as_dtype
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.monad.action import describe
 from tensorflow_hs.ops.arithmetic import add
-from tensorflow_hs.ops.broadcasting import broadcast_to
 from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.composed import named
+from tensorflow_hs.ops.reductions.sums import broadcast_to
 from tensorflow_hs.ops.shapes import shape_of, sizes_in, vector
-from tensorflow_hs.ops.streams import Random
+from tensorflow_hs.running.streams import Random
 
 
 @dataclass(frozen=True)

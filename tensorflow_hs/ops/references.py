@@ -11,13 +11,13 @@ from typing import ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, add_node
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.context import without_control_dependencies
-from tensorflow_hs.build.monad import Build, BuildDo, action
-from tensorflow_hs.build.state import add_initializer
-from tensorflow_hs.build.tensor import Ref, Tensor, TensorLike, not_a_tensor, tensor_node_name
-from tensorflow_hs.build.tensor import Variable as ResourceVariable
+from tensorflow_hs.building.apply import OpOptions, add_node
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.context import without_control_dependencies
+from tensorflow_hs.building.monad import Build, BuildDo, action
+from tensorflow_hs.building.state import add_initializer
+from tensorflow_hs.building.tensor import Ref, Tensor, TensorLike, not_a_tensor, tensor_node_name
+from tensorflow_hs.building.tensor import Variable as ResourceVariable
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import BOOL, Array, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Effect, Op
@@ -27,8 +27,8 @@ from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.assignment import Assignment, Declaration, Increment
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.fills import zeros
-from tensorflow_hs.ops.resources import RefCell, writable
 from tensorflow_hs.ops.variables import whole
+from tensorflow_hs.running.resources import RefCell, writable
 
 
 class Variable(Declaration):

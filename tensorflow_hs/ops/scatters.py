@@ -9,9 +9,9 @@ from typing import ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike, to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import alike, to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import RunError, ShapeError
 from tensorflow_hs.graph.dtypes import DATA, INTEGERS, NUMBERS, Array, as_dtype
 from tensorflow_hs.graph.op import Op

@@ -8,9 +8,9 @@ from typing import Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply, apply_many
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply, apply_many
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import INT32, INT64, NUMBERS, REALS, Array, DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Op

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import INEXACT, INTEGERS, NUMBERS, REALS, Array, DType
 from tensorflow_hs.graph.op import Op

@@ -9,8 +9,8 @@ from typing import ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import INT32, Array, DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Op

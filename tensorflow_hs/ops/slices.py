@@ -9,20 +9,20 @@ from typing import Any, ClassVar, Literal, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, is_static, show
 from tensorflow_hs.graph.types import TensorType, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.broadcasting import broadcast_to, reduce_sum
 from tensorflow_hs.ops.fills import blank
 from tensorflow_hs.ops.gathers import Copying
 from tensorflow_hs.ops.indices import as_indices, of_one_dtype
 from tensorflow_hs.ops.joins import stack
+from tensorflow_hs.ops.reductions.sums import broadcast_to, reduce_sum
 from tensorflow_hs.ops.shapes import rank, shape
 
 

@@ -6,8 +6,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import FLOATS, Array
 from tensorflow_hs.graph.op import Op
@@ -15,12 +15,12 @@ from tensorflow_hs.graph.shapes import as_axis
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.arithmetic import subtract
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.casting import widened
 from tensorflow_hs.ops.composed import floats, named
 from tensorflow_hs.ops.division import divide
 from tensorflow_hs.ops.exponentials import exp, log
-from tensorflow_hs.ops.reductions import reduce_max
+from tensorflow_hs.ops.reductions.statistics import reduce_max
+from tensorflow_hs.ops.reductions.sums import reduce_sum
 from tensorflow_hs.ops.sources import stop_gradient
 
 

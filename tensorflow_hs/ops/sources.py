@@ -7,11 +7,11 @@ from typing import ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, application_of, apply
-from tensorflow_hs.build.constants import Const, const_of, snapshot
-from tensorflow_hs.build.draft import Draft
-from tensorflow_hs.build.monad import Build, edit
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike, Value
+from tensorflow_hs.building.apply import OpOptions, application_of, apply
+from tensorflow_hs.building.constants import Const, const_of, snapshot
+from tensorflow_hs.building.draft import Draft
+from tensorflow_hs.building.monad import Build, edit
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, Value
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import Array, DType, DTypeLike, as_dtype, frozen
 from tensorflow_hs.graph.op import Effect, Op

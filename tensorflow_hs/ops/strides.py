@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any, ClassVar
 
-from tensorflow_hs.build.apply import apply
-from tensorflow_hs.build.tensor import Tensor
+from tensorflow_hs.building.apply import apply
+from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op

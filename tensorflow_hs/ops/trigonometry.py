@@ -6,8 +6,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.graph.dtypes import FLOATS, INEXACT, Array
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import conjugate

@@ -12,12 +12,12 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 from returns.maybe import Maybe, Some
 
-from tensorflow_hs.build.apply import OpOptions, add_node, apply
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.context import without_control_dependencies
-from tensorflow_hs.build.monad import Build, BuildDo, action
-from tensorflow_hs.build.state import add_initializer, render
-from tensorflow_hs.build.tensor import Expr, Ref, Tensor, TensorLike, Value, Variable, not_a_tensor, tensor_node_name
+from tensorflow_hs.building.apply import OpOptions, add_node, apply
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.context import without_control_dependencies
+from tensorflow_hs.building.monad import Build, BuildDo, action
+from tensorflow_hs.building.state import add_initializer, render
+from tensorflow_hs.building.tensor import Expr, Ref, Tensor, TensorLike, Value, Variable, not_a_tensor, tensor_node_name
 from tensorflow_hs.errors import BuildError, DTypeError, Error, RunError, ShapeError
 from tensorflow_hs.graph.dtypes import BOOL, RESOURCE, Array, DType, DTypeLike, as_array, as_dtype
 from tensorflow_hs.graph.op import Effect, Op
@@ -29,7 +29,7 @@ from tensorflow_hs.monad.lazy import Lazy
 from tensorflow_hs.ops.assignment import Assignment, Declaration, Increment, with_attr
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.fills import zeros
-from tensorflow_hs.ops.resources import Cell, Resources
+from tensorflow_hs.running.resources import Cell, Resources
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any, get_args, get_origin
 
 from hypothesis import strategies as st
 
-from tensorflow_hs.build.monad import Build
-from tensorflow_hs.build.tensor import Expr, Tensor
+from tensorflow_hs.building.monad import Build
+from tensorflow_hs.building.tensor import Expr, Tensor
 from tensorflow_hs.graph.state import GraphState
 
 

@@ -12,12 +12,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorflow_hs.build.apply import apply
-from tensorflow_hs.build.constants import snapshot
-from tensorflow_hs.build.draft import Draft
-from tensorflow_hs.build.monad import Build, BuildDo
-from tensorflow_hs.build.tensor import Ref, Variable, output_of, rendered
-from tensorflow_hs.engines.auto import AutoEngine
+from tensorflow_hs.building.apply import apply
+from tensorflow_hs.building.constants import snapshot
+from tensorflow_hs.building.draft import Draft
+from tensorflow_hs.building.monad import Build, BuildDo
+from tensorflow_hs.building.tensor import Ref, Variable, output_of, rendered
+from tensorflow_hs.engines.tiering import AutoEngine
 from tensorflow_hs.errors import FileError, RunError
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.records import NodeDef
@@ -27,11 +27,11 @@ from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops import references, variables
 from tensorflow_hs.ops.assignment import Declaration
 from tensorflow_hs.ops.sources import placeholder
-from tensorflow_hs.ops.streams import Streams
 from tensorflow_hs.origin import Origin
+from tensorflow_hs.running.streams import Streams
 from tensorflow_hs.session.monad import Session, effect
-from tensorflow_hs.session.runtime import Turn
-from tensorflow_hs.train.gradients import listed
+from tensorflow_hs.session.runtime import SessionInterpreter
+from tensorflow_hs.transforms.gradients import listed
 
 AnyVariable: TypeAlias = Variable | Ref
 
@@ -43,19 +43,19 @@ def save(path: str | os.PathLike[str], variables: Iterable[AnyVariable] | None =
     """
     chosen = snapshot(variables)
 
-    def write(turn: Turn, origin: Origin | None) -> None:
+    def write(session: SessionInterpreter, origin: Origin | None) -> None:
         codec = _codec()
-        turn.extend()
-        found = _keyed(turn.state, chosen)
+        session.extend()
+        found = _keyed(session.state, chosen)
         if chosen is None:
-            found = {key: found[key] for key in _with_values(turn, found)}
-        values = turn.run_aside(Build.from_value((list(found.values()), {})), origin)
+            found = {key: found[key] for key in _with_values(session, found)}
+        values = session.run_aside(Build.from_value((list(found.values()), {})), origin)
         arrays = {
             key: np.array(value, x.dtype) if np.ndim(value) == 0 else value
             for (key, x), value in zip(found.items(), values)
         }
         with _reported("write", path):
-            codec.write(codec.Checkpoint(arrays, *_progress(turn) if chosen is None else ()), Path(path))
+            codec.write(codec.Checkpoint(arrays, *_progress(session) if chosen is None else ()), Path(path))
 
     return effect(write)
 
@@ -68,13 +68,13 @@ def restore(path: str | os.PathLike[str], variables: Iterable[AnyVariable] | Non
     """
     chosen = snapshot(variables)
 
-    def read(turn: Turn, origin: Origin | None) -> None:
+    def read(session: SessionInterpreter, origin: Origin | None) -> None:
         with _reported("read", path):
             checkpoint = _codec().read(Path(path))
-        turn.extend()
-        found, arrays = _keyed(turn.state, chosen), checkpoint.arrays
+        session.extend()
+        found, arrays = _keyed(session.state, chosen), checkpoint.arrays
         absent = {key: x for key, x in found.items() if key not in arrays}
-        missing = _with_values(turn, absent) if chosen is None else list(absent)
+        missing = _with_values(session, absent) if chosen is None else list(absent)
         # A model that is restored to be used, not trained, has no slots.
         unknown = [key for key in arrays if key not in found and ":" not in key] if chosen is None else []
         if faults := list(_differences(found, arrays, missing, unknown)):
@@ -84,14 +84,14 @@ def restore(path: str | os.PathLike[str], variables: Iterable[AnyVariable] | Non
             )
         with_streams = chosen is None and checkpoint.random is not None
         streams = (
-            Streams.from_state(checkpoint.random, turn.state.rendered_node_defs.in_order) if with_streams else None
+            Streams.from_state(checkpoint.random, session.state.rendered_node_defs.in_order) if with_streams else None
         )
-        with turn.runtime.resources.all_or_nothing():
-            turn.run_aside(_writes([(x, arrays[key]) for key, x in found.items() if key in arrays]), origin)
+        with session.runtime.resources.all_or_nothing():
+            session.run_aside(_writes([(x, arrays[key]) for key, x in found.items() if key in arrays]), origin)
             if streams is not None:
-                turn.runtime.resources.store[Streams] = streams
-                if isinstance(turn.runtime.engine, AutoEngine):
-                    turn.runtime.engine.rewind(turn.runtime.requests.executables(), checkpoint.runs)
+                session.runtime.resources.store[Streams] = streams
+                if isinstance(session.runtime.engine, AutoEngine):
+                    session.runtime.engine.rewind(session.runtime.cache.executables(), checkpoint.runs)
 
     return effect(read)
 
@@ -141,14 +141,14 @@ def _variable(node: NodeDef) -> AnyVariable:
     return output if isinstance(output, Ref) else Variable(output)
 
 
-def _with_values(turn: Turn, found: Mapping[str, AnyVariable]) -> list[str]:
+def _with_values(session: SessionInterpreter, found: Mapping[str, AnyVariable]) -> list[str]:
     tests = [
         apply(references.IsVariableInitialized(), x)
         if isinstance(x, Ref)
         else apply(variables.VarIsInitializedOp(), x.handle)
         for x in found.values()
     ]
-    return [key for key, has_one in zip(found, turn.run_aside(Build.from_value((tests, {})), None)) if has_one]
+    return [key for key, has_one in zip(found, session.run_aside(Build.from_value((tests, {})), None)) if has_one]
 
 
 def _differences(
@@ -175,9 +175,9 @@ def _writes(values: Sequence[tuple[AnyVariable, Array]]) -> BuildDo[tuple[list[A
     return writes, feeds
 
 
-def _progress(turn: Turn) -> tuple[Any, dict[str, int]]:
+def _progress(session: SessionInterpreter) -> tuple[Any, dict[str, int]]:
     """All besides the variables that the next run's result depends on."""
-    runtime, engine = turn.runtime, turn.runtime.engine
+    runtime, engine = session.runtime, session.runtime.engine
     with runtime.resources.lock:
-        runs = engine.runs(runtime.requests.executables()) if isinstance(engine, AutoEngine) else {}
-        return Streams.of(runtime.resources).state(turn.state.rendered_node_defs.in_order), runs
+        runs = engine.runs(runtime.cache.executables()) if isinstance(engine, AutoEngine) else {}
+        return Streams.of(runtime.resources).state(session.state.rendered_node_defs.in_order), runs

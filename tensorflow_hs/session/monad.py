@@ -9,16 +9,16 @@ from returns.interfaces.equable import Equable
 from returns.primitives.hkt import SupportsKind1
 from returns.result import Result
 
-from tensorflow_hs.build.constants import snapshot
-from tensorflow_hs.build.monad import Build
-from tensorflow_hs.build.tensor import Tensor, Variable
+from tensorflow_hs.building.constants import snapshot
+from tensorflow_hs.building.monad import Build
+from tensorflow_hs.building.tensor import Tensor, Variable
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.monad.action import Action
-from tensorflow_hs.monad.instructions import Effect, Request
+from tensorflow_hs.monad.instructions import Command, Request
 from tensorflow_hs.monad.lazy import Lazy
 from tensorflow_hs.origin import Origin
-from tensorflow_hs.session.runtime import Feeds, Turn
+from tensorflow_hs.session.runtime import Feeds, SessionInterpreter
 
 A_co = TypeVar("A_co", covariant=True)
 A = TypeVar("A")
@@ -86,9 +86,9 @@ SessionDo: TypeAlias = Generator[Request[Session[object] | Build[object]], objec
 """The return annotation of a generator function under `@Session.do`."""
 
 
-def effect(function: Callable[[Turn, Origin | None], A]) -> Session[A]:
+def effect(function: Callable[[SessionInterpreter, Origin | None], A]) -> Session[A]:
     """The action that is handed the running session."""
-    return Session(Effect(function))
+    return Session(Command(function))
 
 
 # fmt: off
@@ -119,7 +119,7 @@ def run(fetches: object, feeds: Feeds | None = None) -> Session[Any]:
     keeps a copy of that data, which `s.run` has no need to.
     """
     kept = {x: snapshot(data) for x, data in feeds.items()} if isinstance(feeds, Mapping) else feeds
-    return effect(lambda turn, origin: turn.run_fetches(fetches, kept, origin))
+    return effect(lambda session, origin: session.run_fetches(fetches, kept, origin))
 
 
 def run_(fetches: object, feeds: Feeds | None = None) -> Session[None]:
@@ -129,4 +129,4 @@ def run_(fetches: object, feeds: Feeds | None = None) -> Session[None]:
 
 def extend() -> Session[None]:
     """Commits the graph and runs the pending initializers, as each run does first."""
-    return effect(lambda turn, _: turn.extend())
+    return effect(lambda session, _: session.extend())

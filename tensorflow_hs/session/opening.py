@@ -7,12 +7,12 @@ from typing import Any, TypeVar, Unpack, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from tensorflow_hs.build.monad import Build
-from tensorflow_hs.build.nests import leaves
+from tensorflow_hs.building.monad import Build
+from tensorflow_hs.building.nests import leaves
 from tensorflow_hs.monad.action import checked
 from tensorflow_hs.monad.interpreter import inside
 from tensorflow_hs.session.monad import Session
-from tensorflow_hs.session.runtime import Feeds, Runtime, SessionOptions, Turn
+from tensorflow_hs.session.runtime import Feeds, Runtime, SessionInterpreter, SessionOptions
 
 A = TypeVar("A")
 
@@ -26,20 +26,20 @@ class OpenSession:
 
     def perform(self, action: Session[A] | Build[A]) -> A:
         """Runs an action. If it fails, the graph is as it was at the last run, or else before the action."""
-        turn = Turn(self._runtime)
-        result: A = turn.take(lambda: turn.run(inside(Session, checked(action, "perform"))))
+        session = SessionInterpreter(self._runtime)
+        result: A = session.take(lambda: session.run(inside(Session, checked(action, "perform"))))
         return result
 
     def run(self, fetches: object, feeds: Feeds | None = None) -> Any:
         """The same as `perform(run(fetches, feeds))`."""
-        turn = Turn(self._runtime)
-        return turn.take(lambda: turn.run_fetches(fetches, feeds, None))
+        session = SessionInterpreter(self._runtime)
+        return session.take(lambda: session.run_fetches(fetches, feeds, None))
 
     def explain(self, fetches: object, feeds: Feeds | None = None) -> str:
         """The plan for a run, and the code that the engine makes of it, as text. Nothing runs."""
-        turn = Turn(self._runtime)
-        request = turn.take(lambda: turn.request(leaves(fetches), feeds or {}, None))
-        return request.executable.explain(request.arrays(feeds or {}))
+        session = SessionInterpreter(self._runtime)
+        prepared = session.take(lambda: session.prepare(leaves(fetches), feeds or {}, None))
+        return prepared.executable.explain(prepared.arrays(feeds or {}))
 
     def close(self) -> None:
         """Ends the session's threads and frees its variables. Raises a producer's error, if no run has done so."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 import threading
 import time
 
-from tensorflow_hs.build.nests import leaves
+from tensorflow_hs.building.nests import leaves
 from tensorflow_hs.errors import Error, RunError
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.ops.queues import QueueDequeueV2, QueueEnqueueV2
 from tensorflow_hs.origin import Origin
 from tensorflow_hs.session.monad import Session, effect
-from tensorflow_hs.session.requests import Request
-from tensorflow_hs.session.runtime import Runtime, Turn
+from tensorflow_hs.session.prepared import PreparedRun
+from tensorflow_hs.session.runtime import Runtime, SessionInterpreter
 
 
 def async_prod_nodes(nodes: object) -> Session[None]:
@@ -21,27 +21,29 @@ def async_prod_nodes(nodes: object) -> Session[None]:
     If they fail, the thread ends, and the error is raised by the session's next run, or else as it closes.
     """
 
-    def start(turn: Turn, origin: Origin | None) -> None:
-        request = turn.request(leaves(nodes), {}, origin)
-        turn.extend()
-        graph, plan = turn.state.rendered_node_defs, request.plan
+    def start(session: SessionInterpreter, origin: Origin | None) -> None:
+        prepared = session.prepare(leaves(nodes), {}, origin)
+        session.extend()
+        graph, plan = session.state.rendered_node_defs, prepared.plan
         filled, emptied = (
             [graph[node.operands[0]] for node in plan.nodes if isinstance(node.definition, kind)]
             for kind in (QueueEnqueueV2, QueueDequeueV2)
         )
-        thread = threading.Thread(target=_produce, args=(turn.runtime, request, filled, emptied, origin), daemon=True)
+        thread = threading.Thread(
+            target=_produce, args=(session.runtime, prepared, filled, emptied, origin), daemon=True
+        )
         thread.start()
-        turn.runtime.producers.append(thread)
+        session.runtime.producers.append(thread)
 
     return effect(start)
 
 
 def _produce(
-    runtime: Runtime, request: Request, filled: list[NodeDef], emptied: list[NodeDef], origin: Origin | None
+    runtime: Runtime, prepared: PreparedRun, filled: list[NodeDef], emptied: list[NodeDef], origin: Origin | None
 ) -> None:
     try:
         while not runtime.closed:
-            request([])
+            prepared([])
             time.sleep(0)  # locks are not fair, so give the others their turn
     except Exception as error:
         if not runtime.closed:

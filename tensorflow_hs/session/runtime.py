@@ -11,20 +11,21 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict, TypeVar, cast
 
-from tensorflow_hs.build.monad import Build, run_build
-from tensorflow_hs.build.nests import leaves, rebuild
-from tensorflow_hs.build.tensor import Tensor
-from tensorflow_hs.engines.auto import AutoEngine
-from tensorflow_hs.engines.plan import Engine, Tracer, plan_for
+from tensorflow_hs.building.monad import Build, run_build
+from tensorflow_hs.building.nests import leaves, rebuild
+from tensorflow_hs.building.tensor import Tensor
+from tensorflow_hs.engines.interface import Engine
 from tensorflow_hs.engines.reference import ReferenceEngine
+from tensorflow_hs.engines.tiering import AutoEngine
 from tensorflow_hs.errors import RunError
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.state import EMPTY, GraphState
 from tensorflow_hs.monad.action import describe, is_function
 from tensorflow_hs.monad.interpreter import Interpreter
-from tensorflow_hs.ops.resources import Resources
 from tensorflow_hs.origin import Origin
-from tensorflow_hs.session.requests import Request, Requests
+from tensorflow_hs.running.plan import Tracer, plan_for
+from tensorflow_hs.running.resources import Resources
+from tensorflow_hs.session.prepared import PreparedRun, RunCache
 
 T = TypeVar("T")
 Feeds = Mapping[Any, Any]
@@ -46,7 +47,7 @@ class SessionOptions(TypedDict, total=False):
 
 
 class Runtime:
-    """An open session. `lock` guards `state` and `requests`; no one holds it while an engine runs the fetches."""
+    """An open session. `lock` guards `state` and `cache`; no one holds it while an engine runs the fetches."""
 
     def __init__(
         self,
@@ -62,7 +63,7 @@ class Runtime:
             raise RunError(f"A tracer is a function of a NodeRun, or a `Profile()`, but got {describe(tracer)}.")
         self.resources = Resources(None if seed is None else operator.index(seed))
         self.engine = _engine(engine, self.resources, tracer, target, timeout)
-        self.requests = Requests(self.engine)
+        self.cache = RunCache(self.engine)
         self.state = EMPTY
         self.lock = threading.RLock()  # which only its holder can release
         self.inside: set[int] = set()
@@ -84,7 +85,7 @@ class Runtime:
         for producer in self.producers:
             producer.join()
         with self.lock:
-            self.requests.clear()
+            self.cache.clear()
             self.state = EMPTY
 
 
@@ -103,7 +104,7 @@ def _engine(
     return (AutoEngine if name == "auto" else ReferenceEngine)(resources, tracer)
 
 
-class Turn(Interpreter[GraphState]):
+class SessionInterpreter(Interpreter[GraphState]):
     """One thread's turn at a session. What it builds is its own until a run commits it.
 
     Its scope, device and control inputs are always its own: the committed state has none.
@@ -180,25 +181,25 @@ class Turn(Interpreter[GraphState]):
             self.state = state.flushed(pending[max(started, 0) :])
             self.commit()
 
-    def request(self, fetches: list[Any], feeds: Feeds, origin: Origin | None) -> Request:
+    def prepare(self, fetches: list[Any], feeds: Feeds, origin: Origin | None) -> PreparedRun:
         if type(feeds) is not dict and not isinstance(feeds, Mapping):
             raise RunError(f"Feeds are a dict from tensors to data, but got {describe(feeds)}.")
-        return self.runtime.requests.get(self.state, fetches, tuple(feeds), origin)
+        return self.runtime.cache.get(self.state, fetches, tuple(feeds), origin)
 
     def run_fetches(self, fetches: Any, feeds: Feeds | None, origin: Origin | None) -> Any:
         alone = type(fetches) is ControlNode or isinstance(fetches, Tensor)
         feeds = {} if feeds is None else feeds
-        request = self.request([fetches] if alone else leaves(fetches), feeds, origin)
-        arrays = request.arrays(feeds)
+        prepared = self.prepare([fetches] if alone else leaves(fetches), feeds, origin)
+        arrays = prepared.arrays(feeds)
         self.extend()
-        results = self.unlocked(request, arrays)
+        results = self.unlocked(prepared, arrays)
         return results[0] if alone else rebuild(fetches, iter(results))
 
     def run_aside(self, action: Build[tuple[list[Any], Feeds]], origin: Origin | None) -> list[Any]:
         """Runs the fetches and feeds that an action gives, outside any scope, and keeps none of its nodes."""
         (fetches, feeds), state = run_build(action, self.state.in_context_of(EMPTY))
-        request = Request(self.runtime.engine, state, fetches, tuple(feeds), origin)
-        return request(request.arrays(feeds))
+        prepared = PreparedRun(self.runtime.engine, state, fetches, tuple(feeds), origin)
+        return prepared(prepared.arrays(feeds))
 
     def unlocked(self, function: Callable[[Any], Any], argument: Any) -> Any:
         """Lets other threads have their turns meanwhile. All must be committed, since they may add to the graph."""

@@ -8,7 +8,7 @@ from typing import Any, final
 from hypothesis import note
 from hypothesis import strategies as st
 
-from tensorflow_hs.build.monad import Build, run_build
+from tensorflow_hs.building.monad import Build, run_build
 from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.session.monad import Session
 from tensorflow_hs.testing.statements import Statements

@@ -14,10 +14,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import numpy.typing as npt
 
-from tensorflow_hs.build.application import Application, inputs_first
-from tensorflow_hs.build.apply import apply_many
-from tensorflow_hs.build.constants import Const
-from tensorflow_hs.build.tensor import Tensor, Value
+from tensorflow_hs.building.application import Application, inputs_first
+from tensorflow_hs.building.apply import apply_many
+from tensorflow_hs.building.constants import Const
+from tensorflow_hs.building.tensor import Tensor, Value
 from tensorflow_hs.errors import DTypeError, RunError
 from tensorflow_hs.graph.dtypes import INEXACT, Array
 from tensorflow_hs.testing.closeness import type_of_array

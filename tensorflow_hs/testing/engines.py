@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 from typing import Unpack
 
-from tensorflow_hs.engines.auto import Tier, best_tier, forced_hot
+from tensorflow_hs.engines.tiering import Tier, best_tier, forced_hot
 from tensorflow_hs.session.opening import OpenSession, open_session
 from tensorflow_hs.session.runtime import SessionOptions
 

@@ -12,8 +12,8 @@ from hypothesis import note
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, to_expr
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, to_expr
 from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import INEXACT, Array, DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.inference import infer

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.engines.plan import NodeRun
 from tensorflow_hs.graph.records import NodeDef
+from tensorflow_hs.running.plan import NodeRun
 
 
 def may_refuse(run: NodeRun) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tensorflow_hs.build.monad import Build, run_build
+from tensorflow_hs.building.monad import Build, run_build
 from tensorflow_hs.graph.attrs import key_of
 from tensorflow_hs.graph.records import NodeDef, node_name
 from tensorflow_hs.graph.state import GraphState

@@ -10,10 +10,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule
 
-from tensorflow_hs.build.context import with_control_dependencies, with_device, with_name_scope
-from tensorflow_hs.build.monad import Build
-from tensorflow_hs.build.state import get_state, render
-from tensorflow_hs.build.tensor import Ref, Tensor, TensorLike, Variable
+from tensorflow_hs.building.context import with_control_dependencies, with_device, with_name_scope
+from tensorflow_hs.building.monad import Build
+from tensorflow_hs.building.state import get_state, render
+from tensorflow_hs.building.tensor import Ref, Tensor, TensorLike, Variable
 from tensorflow_hs.errors import BuildError, RunError
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.ops import references

@@ -11,10 +11,10 @@ import numpy.typing as npt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorflow_hs.engines.plan import NodeRun
 from tensorflow_hs.graph.dtypes import STRING, Array
 from tensorflow_hs.graph.op import Effect
-from tensorflow_hs.ops.streams import Random
+from tensorflow_hs.running.plan import NodeRun
+from tensorflow_hs.running.streams import Random
 from tensorflow_hs.testing.closeness import as_result, difference, magnitude, tolerance_of
 from tensorflow_hs.testing.derivatives import NotSmoothError, check_derivatives, precise_trial
 from tensorflow_hs.testing.engines import NUMPY_ENGINES

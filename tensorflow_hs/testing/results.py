@@ -9,20 +9,20 @@ from typing import Any, Literal, Unpack
 import numpy as np
 from returns.primitives.container import BaseContainer
 
-from tensorflow_hs.build.monad import Build
-from tensorflow_hs.build.tensor import Variable
-from tensorflow_hs.engines.plan import NodeRun
+from tensorflow_hs.building.monad import Build
+from tensorflow_hs.building.tensor import Variable
 from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import INEXACT, Array
 from tensorflow_hs.monad.action import Action, checked
+from tensorflow_hs.running.plan import NodeRun
 from tensorflow_hs.session.monad import Session
 from tensorflow_hs.session.opening import OpenSession
 from tensorflow_hs.session.runtime import SessionOptions
 from tensorflow_hs.testing.actions import Program
 from tensorflow_hs.testing.closeness import as_result, difference, tolerance_of
-from tensorflow_hs.testing.doubts import shaken_session
 from tensorflow_hs.testing.engines import installed_engines, session_on
 from tensorflow_hs.testing.gaps import may_refuse
+from tensorflow_hs.testing.perturbation import shaken_session
 
 ProgramLike = Program | Session[Any] | Build[Any]
 Outcome = dict[str, object]

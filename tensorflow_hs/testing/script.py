@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.build.apply import apply_many
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.monad import eval_build
+from tensorflow_hs.building.apply import apply_many
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.monad import eval_build
 from tensorflow_hs.graph.dtypes import STRING, Array, DType
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, is_static

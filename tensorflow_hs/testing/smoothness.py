@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorflow_hs.build.apply import apply_many
-from tensorflow_hs.build.constants import to_tensor
+from tensorflow_hs.building.apply import apply_many
+from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import FLOAT32, INEXACT, Array
 from tensorflow_hs.graph.op import Op

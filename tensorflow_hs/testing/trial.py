@@ -10,22 +10,22 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.monad import Build, run_build
-from tensorflow_hs.build.state import modify_state, render
-from tensorflow_hs.build.tensor import Tensor, Value
+from tensorflow_hs.building.monad import Build, run_build
+from tensorflow_hs.building.state import modify_state, render
+from tensorflow_hs.building.tensor import Tensor, Value
 from tensorflow_hs.errors import BuildError, Error
 from tensorflow_hs.graph.dtypes import INEXACT, Array
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.shapes import Shape
 from tensorflow_hs.graph.state import EMPTY
 from tensorflow_hs.monad.action import describe
-from tensorflow_hs.ops.broadcasting import reduce_sum
+from tensorflow_hs.ops.reductions.sums import reduce_sum
 from tensorflow_hs.ops.shapes import reshape
 from tensorflow_hs.ops.sources import placeholder
 from tensorflow_hs.session.runtime import SessionOptions
 from tensorflow_hs.testing.closeness import as_result
 from tensorflow_hs.testing.engines import session_on
-from tensorflow_hs.train.gradients import gradients
+from tensorflow_hs.transforms.gradients import gradients
 
 Function = Callable[..., Any]
 """Takes a tensor for each array, and gives a tensor, a list of them, or an action that gives either."""

@@ -43,16 +43,14 @@ SHAPES = [(2, 2), (3,), (), (1, 2, 3), (1, 3, 3, 2)]
 
 def pure_ops() -> list[type[Op]]:
     """Those of ours that are loaded."""
-    return [
-        op for op in BUILT_IN.values() if op.effect is Effect.NONE and op.__module__.startswith("tensorflow_hs.ops.")
-    ]
+    return [op for op in BUILT_IN.values() if op.effect is Effect.NONE and ".ops." in op.__module__]
 
 
 def drawable(ops: Iterable[OpLike] | None) -> list[type[Op] | Op]:
     """By default, our pure ops. Left out are those that only imported graphs need, and those that only `gradients`
     makes, which mean nothing unless their inputs come from one forward op."""
     if ops is None:
-        ours = [op for op in pure_ops() if ".imported." not in op.__module__ and not _ADJOINT.search(op.type_name)]
+        ours = [op for op in pure_ops() if ".formats." not in op.__module__ and not _ADJOINT.search(op.type_name)]
         ours.sort(key=lambda op: (not issubclass(op, Elementwise), op.type_name))
         return [*ours]
     found = []

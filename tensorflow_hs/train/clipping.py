@@ -8,24 +8,24 @@ from operator import add
 
 import numpy as np
 
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.monad import Build, BuildDo, action
-from tensorflow_hs.build.state import render
-from tensorflow_hs.build.tensor import Expr, Ref, Tensor, TensorLike, Variable, not_a_tensor
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.monad import Build, BuildDo, action
+from tensorflow_hs.building.state import render
+from tensorflow_hs.building.tensor import Expr, Ref, Tensor, TensorLike, Variable, not_a_tensor
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import INEXACT, as_dtype
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.types import require, require_rank
 from tensorflow_hs.monad.action import is_function
 from tensorflow_hs.ops.arithmetic import square
-from tensorflow_hs.ops.broadcasting import reduce_sum
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.composed import named
 from tensorflow_hs.ops.exponentials import sqrt
 from tensorflow_hs.ops.piecewise import maximum
-from tensorflow_hs.train.gradients import listed
+from tensorflow_hs.ops.reductions.sums import reduce_sum
 from tensorflow_hs.train.minimize import Minimizer
 from tensorflow_hs.train.updates import NamedUpdate, Update
+from tensorflow_hs.transforms.gradients import listed
 
 _WIDE = np.dtype(np.float64)  # the gradients that most need clipping have squares that overflow their own dtype
 

@@ -11,9 +11,9 @@ from typing import TypeAlias, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions
-from tensorflow_hs.build.monad import Build, BuildDo, action
-from tensorflow_hs.build.tensor import Value
+from tensorflow_hs.building.apply import OpOptions
+from tensorflow_hs.building.monad import Build, BuildDo, action
+from tensorflow_hs.building.tensor import Value
 from tensorflow_hs.errors import DTypeError
 from tensorflow_hs.graph.dtypes import DTypeLike, as_dtype
 from tensorflow_hs.graph.shapes import ShapeLike

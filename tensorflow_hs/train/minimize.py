@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-from tensorflow_hs.build.context import group, with_control_dependencies, with_name_scope
-from tensorflow_hs.build.monad import Build, BuildDo, action
-from tensorflow_hs.build.state import get_state, render
-from tensorflow_hs.build.tensor import Ref, TensorLike, Value, Variable, not_a_tensor
+from tensorflow_hs.building.context import group, with_control_dependencies, with_name_scope
+from tensorflow_hs.building.monad import Build, BuildDo, action
+from tensorflow_hs.building.state import get_state, render
+from tensorflow_hs.building.tensor import Ref, TensorLike, Value, Variable, not_a_tensor
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.order import ancestors
@@ -16,7 +16,7 @@ from tensorflow_hs.graph.records import ControlNode, node_name
 from tensorflow_hs.monad.action import checked, is_function
 from tensorflow_hs.ops.sources import identity
 from tensorflow_hs.ops.variables import as_variable
-from tensorflow_hs.train.gradients import gradients, listed
+from tensorflow_hs.transforms.gradients import gradients, listed
 
 Minimizer: TypeAlias = Callable[[Sequence[Variable | Ref], Sequence[Value]], Build[ControlNode]]
 """Any function that takes variables and their gradients, and builds the node that updates them."""

@@ -11,8 +11,8 @@ from numbers import Real
 
 import numpy as np
 
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.tensor import Tensor, Variable
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.tensor import Tensor, Variable
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.monad.action import describe
 from tensorflow_hs.ops.arguments import static_bool

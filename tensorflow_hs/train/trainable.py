@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tensorflow_hs.build.monad import BuildDo, action
-from tensorflow_hs.build.state import get_state, render
-from tensorflow_hs.build.tensor import Ref, TensorLike, Variable, output_of
+from tensorflow_hs.building.monad import BuildDo, action
+from tensorflow_hs.building.state import get_state, render
+from tensorflow_hs.building.tensor import Ref, TensorLike, Variable, output_of
 from tensorflow_hs.graph.dtypes import INEXACT
 from tensorflow_hs.graph.order import ancestors
 from tensorflow_hs.graph.records import NodeDef

@@ -8,12 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.context import colocate_with, group, with_control_dependencies, with_name_scope
-from tensorflow_hs.build.monad import Build, BuildDo, action
-from tensorflow_hs.build.op_def import op_attr
-from tensorflow_hs.build.state import render
-from tensorflow_hs.build.tensor import Ref, Tensor, TensorLike, Value, Variable, tensor_node_name
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.context import colocate_with, group, with_control_dependencies, with_name_scope
+from tensorflow_hs.building.monad import Build, BuildDo, action
+from tensorflow_hs.building.op_def import op_attr
+from tensorflow_hs.building.state import render
+from tensorflow_hs.building.tensor import Ref, Tensor, TensorLike, Value, Variable, tensor_node_name
 from tensorflow_hs.errors import BuildError, DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import FLOAT32, INEXACT, INT64, DType, as_dtype
 from tensorflow_hs.graph.records import ControlNode

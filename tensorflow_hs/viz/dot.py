@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from tensorflow_hs.build.constants import Const
-from tensorflow_hs.build.draft import BY_NAME
+from tensorflow_hs.building.constants import Const
+from tensorflow_hs.building.draft import BY_NAME
 from tensorflow_hs.errors import extra
 from tensorflow_hs.graph.op import Effect, Undefined, find_op
 from tensorflow_hs.graph.records import NodeDef, node_name

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tensorflow_hs.build.draft import BY_NAME
+from tensorflow_hs.building.draft import BY_NAME
 from tensorflow_hs.graph.records import NodeDef, node_name
 
 MAX_BOXES = 240

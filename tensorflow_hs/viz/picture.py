@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, final
 
-from tensorflow_hs.build.application import Application, inputs_first
-from tensorflow_hs.build.draft import BY_NAME, Draft
-from tensorflow_hs.build.importing import add_graph_def
-from tensorflow_hs.build.monad import Build, run_build, starting
-from tensorflow_hs.build.nests import leaves
-from tensorflow_hs.build.state import get_state
-from tensorflow_hs.build.tensor import Tensor, Variable, not_a_tensor
+from tensorflow_hs.building.application import Application, inputs_first
+from tensorflow_hs.building.draft import BY_NAME, Draft
+from tensorflow_hs.building.importing import add_graph_def
+from tensorflow_hs.building.monad import Build, run_build, starting
+from tensorflow_hs.building.nests import leaves
+from tensorflow_hs.building.state import get_state
+from tensorflow_hs.building.tensor import Tensor, Variable, not_a_tensor
 from tensorflow_hs.errors import BuildError, Error, FormatError
 from tensorflow_hs.graph.order import ancestors
 from tensorflow_hs.graph.records import ControlNode, GraphDef, NodeDef, Unique, node_name

@@ -11,22 +11,22 @@ from typing import Any
 from immutables import Map
 from returns.primitives.container import BaseContainer
 
-from tensorflow_hs.build.draft import Draft
-from tensorflow_hs.build.monad import Edit
-from tensorflow_hs.build.transformer import _Ended, _Transformer
-from tensorflow_hs.engines.plan import NodeRun
+from tensorflow_hs.building.draft import Draft
+from tensorflow_hs.building.monad import Edit
+from tensorflow_hs.building.transformer import _Ended, _Transformer
 from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.records import NodeDef, spell
 from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.monad.action import Action
-from tensorflow_hs.monad.instructions import Step
+from tensorflow_hs.monad.instructions import Transition
 from tensorflow_hs.monad.interpreter import Frame, Interpreter
 from tensorflow_hs.monad.lazy import Lazy
-from tensorflow_hs.ops.resources import Cell, Handle
 from tensorflow_hs.origin import Origin
-from tensorflow_hs.session.requests import Request
-from tensorflow_hs.session.runtime import Feeds, Runtime, SessionOptions, Turn
+from tensorflow_hs.running.plan import NodeRun
+from tensorflow_hs.running.resources import Cell, Handle
+from tensorflow_hs.session.prepared import PreparedRun
+from tensorflow_hs.session.runtime import Feeds, Runtime, SessionInterpreter, SessionOptions
 from tensorflow_hs.viz.steps import Kind, TraceStep
 from tensorflow_hs.viz.text import attribute, clip, count, some
 
@@ -62,14 +62,14 @@ class Recorder(Interpreter[GraphState]):
             self.record("state", "; ".join(changes))
         self._recorded = self.state
 
-    def step(self, step: Step, origin: Origin | None) -> Any:
+    def transition(self, transition: Transition, origin: Origin | None) -> Any:
         self.origin = origin
-        if not isinstance(step.run, Edit):
-            value = super().step(step, origin)
+        if not isinstance(transition.run, Edit):
+            value = super().transition(transition, origin)
             self.record_changes()
             return value
         draft = Draft(self.state, origin)
-        value = step.run.change(draft)
+        value = transition.run.change(draft)
         self.state = draft.finish()
         shared = tuple({node.name: node for node in draft.shared}.values())
         if draft.added or shared:
@@ -133,13 +133,13 @@ class TransformerRecorder(Recorder, _Transformer):
             return ended.args[0]
 
 
-class SessionRecorder(Recorder, Turn):
+class SessionRecorder(Recorder, SessionInterpreter):
     """Also keeps a step for each node that runs, with its values, until it has kept as many as the limits allow."""
 
     def __init__(self, state: GraphState, options: SessionOptions) -> None:
         self._users_tracer = options.get("tracer")
         traced: SessionOptions = {**options, "tracer": self._node_ran}
-        Turn.__init__(self, Runtime(**traced))
+        SessionInterpreter.__init__(self, Runtime(**traced))
         Recorder.__init__(self, state)
         self.runtime.state = state
         self._thread = threading.get_ident()
@@ -167,7 +167,7 @@ class SessionRecorder(Recorder, Turn):
             self.record_changes()
 
     def unlocked(self, function: Callable[[Any], Any], argument: Any) -> Any:
-        if isinstance(function, Request) and self._has_room():
+        if isinstance(function, PreparedRun) and self._has_room():
             fed = {spell(node.name, index): self._kept(x) for (node, index), x in zip(function.fed, argument)}
             self.record("run", f"start a run{', feeding ' if fed else ''}{some(fed, len(fed))}", values=fed)
         return super().unlocked(function, argument)

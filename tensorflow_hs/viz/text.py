@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.build.constants import Const
+from tensorflow_hs.building.constants import Const
 from tensorflow_hs.graph.dtypes import Array, dtype_name
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.types import TensorType

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, final
 
 import numpy as np
 
-from tensorflow_hs.engines.plan import NodeRun
 from tensorflow_hs.errors import RunError
 from tensorflow_hs.graph.dtypes import INEXACT, Array
 from tensorflow_hs.graph.op import Effect
-from tensorflow_hs.ops.resources import Cell
 from tensorflow_hs.origin import Origin
+from tensorflow_hs.running.plan import NodeRun
+from tensorflow_hs.running.resources import Cell
 from tensorflow_hs.viz.text import brief, clip, count, table, type_of
 
 MAX_EVENTS = 200_000

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar, Unpack, final, overload
 
-from tensorflow_hs.build.monad import Build, starting
-from tensorflow_hs.build.transformer import BuildT
+from tensorflow_hs.building.monad import Build, starting
+from tensorflow_hs.building.transformer import BuildT
 from tensorflow_hs.errors import BuildError, FormatError
 from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.monad.action import checked

@@ -12,7 +12,7 @@ import statistics
 import time
 import tracemalloc
 
-from tensorflow_hs.engines.auto import forced_hot
+from tensorflow_hs.engines.tiering import forced_hot
 from tests.benchmarks import peers
 
 MEMORY = {"convnet": peers.convolutional, "chain": peers.long_chain}

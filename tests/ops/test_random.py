@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tensorflow_hs as hs
-from tensorflow_hs.engines.auto import forced_hot
-from tensorflow_hs.ops.streams import Streams
+from tensorflow_hs.engines.tiering import forced_hot
+from tensorflow_hs.running.streams import Streams
 
 NOTHING = hs.Build.from_value(None)
 every_draw = pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import tensorflow_hs as hs
-from tensorflow_hs.engines.auto import forced_hot
+from tensorflow_hs.engines.tiering import forced_hot
 from tests.ops.case import draw, raw
 
 pytest.importorskip("numba")

@@ -67,12 +67,12 @@ def test_remembering_types_and_gradients_changes_no_node(case, fed, monkeypatch)
 
 
 def needs_a_row(op):
-    """A row is a function of arrays. An op with an effect is none, and the ops of `formats` give a file's bytes."""
-    return op.effect is Effect.NONE and op.__module__.startswith("tensorflow_hs.ops.")
+    """A row is a function of arrays. An op with an effect is none, and the summaries give a file's bytes."""
+    return op.effect is Effect.NONE and op.__module__.startswith(("tensorflow_hs.ops.", "tensorflow_hs.formats.ops."))
 
 
 def test_every_op_has_a_row():
-    importlib.import_module("tensorflow_hs.ops.imported")
+    importlib.import_module("tensorflow_hs.formats.ops")
     covered = set().union(*[OP_TYPES.get(id(case)) or op_types(trials_of(case)) for _, case in ROWS])
     missing = [f"{name} ({op.__module__})" for name, op in BUILT_IN.items() if needs_a_row(op) and name not in covered]
     assert not missing, "No row's graph holds: " + ", ".join(missing)

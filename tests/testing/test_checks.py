@@ -9,10 +9,10 @@ from hypothesis.stateful import rule, run_state_machine_as_test
 
 import tensorflow_hs as hs
 from tensorflow_hs import testing
-from tensorflow_hs.engines.plan import plan_for
 from tensorflow_hs.engines.stepwise import Stepwise
 from tensorflow_hs.graph.op import BUILT_IN
-from tensorflow_hs.testing.doubts import raced_variables
+from tensorflow_hs.running.plan import plan_for
+from tensorflow_hs.testing.perturbation import raced_variables
 from tensorflow_hs.testing.results import verdicts
 
 

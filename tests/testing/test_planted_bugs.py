@@ -11,13 +11,14 @@ from hypothesis.stateful import run_state_machine_as_test
 
 import tensorflow_hs as hs
 from tensorflow_hs import testing
-from tensorflow_hs.build.draft import Draft
-from tensorflow_hs.engines import plan, stepwise
+from tensorflow_hs.building.draft import Draft
+from tensorflow_hs.engines import stepwise
 from tensorflow_hs.graph.op import BUILT_IN
 from tensorflow_hs.graph.typed_op import REMEMBERED
 from tensorflow_hs.monad.action import Action
-from tensorflow_hs.ops import broadcasting
-from tensorflow_hs.session.runtime import Turn
+from tensorflow_hs.ops.reductions import sums
+from tensorflow_hs.running import plan
+from tensorflow_hs.session.runtime import SessionInterpreter
 
 pytestmark = pytest.mark.slow
 HUNT = settings(max_examples=100, report_multiple_bugs=False, phases=[Phase.generate, Phase.shrink])
@@ -73,7 +74,7 @@ def test_a_gradient_that_is_wrong_only_in_the_second_order():
 
 def test_a_wrong_broadcast(monkeypatch):
     """The gradient of a broadcast input is averaged, where it should be summed."""
-    monkeypatch.setattr(broadcasting, "reduce_sum", hs.reduce_mean)
+    monkeypatch.setattr(sums, "reduce_sum", hs.reduce_mean)
     assert_found(of_expressions("Add", "Mul"), "Derivative 1 by input . is wrong")
 
 
@@ -135,7 +136,7 @@ def test_a_bind_that_drops_state(monkeypatch):
 
 
 def test_a_failure_that_is_not_rolled_back(monkeypatch):
-    monkeypatch.setattr(Turn, "rollback", lambda self, mark: None)
+    monkeypatch.setattr(SessionInterpreter, "rollback", lambda self, mark: None)
     assert_found(of_the_machine, "left the node")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tensorflow_hs as hs
-from tensorflow_hs.engines.auto import Tier
+from tensorflow_hs.engines.tiering import Tier
 from tests.ops.case import draw
 
 

@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.engines.evaluate import blamed
-from tensorflow_hs.engines.plan import Executable, Plan
+from tensorflow_hs.engines.interface import Executable
 from tensorflow_hs.errors import RunError, extra
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.records import NodeDef, Output
 from tensorflow_hs.graph.state import NodeTable
-from tensorflow_hs.ops.resources import Resources
 from tensorflow_hs.ops.variables import VarHandleOp
+from tensorflow_hs.running.evaluate import blamed
+from tensorflow_hs.running.plan import Plan
+from tensorflow_hs.running.resources import Resources
 
 with extra("tensorflow"):
     import tensorflow as tf
@@ -45,7 +46,7 @@ class TensorFlowEngine:
             raise RunError(f"TensorFlow cannot open a session on {self.target!r}: {error.message}") from error
 
     def prepare(self, plan: Plan, graph: NodeTable) -> Executable:
-        return Handed(self, plan, graph)
+        return TensorFlowExecutable(self, plan, graph)
 
     @contextmanager
     def translated(self, mirror: Mirror) -> Iterator[None]:
@@ -105,7 +106,7 @@ class TensorFlowEngine:
             self.mirror.session.close()
 
 
-class Handed:
+class TensorFlowExecutable:
     """A plan as fetches and feeds of TensorFlow's."""
 
     def __init__(self, engine: TensorFlowEngine, plan: Plan, graph: NodeTable) -> None:

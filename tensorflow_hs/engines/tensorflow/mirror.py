@@ -16,7 +16,7 @@ from tensorflow_hs.graph.shapes import is_static
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.ops.assignment import Assignment
 from tensorflow_hs.ops.queues import QueueEnqueueV2
-from tensorflow_hs.ops.streams import Random, kind_of
+from tensorflow_hs.running.streams import Random, kind_of
 
 with extra("tensorflow"):
     import tensorflow as tf

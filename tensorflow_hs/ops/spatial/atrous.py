@@ -7,7 +7,7 @@ of those is convolved with no dilation, stride or padding, and the results are s
 import math
 from collections.abc import Sequence
 
-from tensorflow_hs.build.tensor import Expr, Tensor
+from tensorflow_hs.building.tensor import Expr, Tensor
 from tensorflow_hs.ops.blocks import batch_to_space_nd, space_to_batch_nd
 from tensorflow_hs.ops.piecewise import maximum
 from tensorflow_hs.ops.shapes import size_along

@@ -11,9 +11,9 @@ from typing import Any, ClassVar, Self, TypeVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply
-from tensorflow_hs.build.constants import alike
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import alike
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import FLOATS, INT32, Array
 from tensorflow_hs.graph.shapes import Shape

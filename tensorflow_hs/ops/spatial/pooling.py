@@ -6,9 +6,9 @@ from typing import Any, ClassVar, TypeVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.build.apply import OpOptions, apply, apply_many
-from tensorflow_hs.build.constants import to_tensor
-from tensorflow_hs.build.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.apply import OpOptions, apply, apply_many
+from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import FLOATS, INT32, INT64, REALS, Array, DType
 from tensorflow_hs.graph.shapes import compatible, merge

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from tensorflow_hs.build.tensor import Tensor
+from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op

@@ -1,0 +1,119 @@
+"""Applies an `Op` to tensors: a pure one gives an `Expr`, and one with an effect gives an action."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypedDict
+
+from tensorflow_hs.building.application import Application
+from tensorflow_hs.building.constants import alike, to_tensor
+from tensorflow_hs.building.draft import BY_NAME
+from tensorflow_hs.building.monad import Build, edit
+from tensorflow_hs.building.op_def import OpDef, OpParams, definition_of
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.errors import BuildError
+from tensorflow_hs.graph.attrs import key_of, plain
+from tensorflow_hs.graph.op import Effect, Op, type_of
+from tensorflow_hs.graph.records import NodeDef, Output
+from tensorflow_hs.graph.typed_op import REMEMBERED, typed_op
+from tensorflow_hs.graph.types import UNKNOWN
+from tensorflow_hs.monad.action import describe, is_function
+from tensorflow_hs.origin import Origin, caller
+
+
+class OpOptions(TypedDict, total=False):
+    """The keywords that every op takes: a `name`, and `params`, a function that changes its `OpDef`."""
+
+    name: str | None
+    params: OpParams | None
+
+
+def apply(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> Expr:
+    """The output of a pure op, whose dtype and shape are inferred at once."""
+    if name is None and params is None and isinstance(op, Op) and inputs and isinstance(a := inputs[0], Tensor):
+        # Most ops come this way: a tensor, perhaps with another or a number, of types that the op has met before.
+        typed = None
+        if len(inputs) == 1:
+            typed = REMEMBERED.get((op.key, a.type.form))
+        elif len(inputs) == 2:
+            if not isinstance(b := inputs[1], Tensor):
+                b = to_tensor(b, a.type.dtype if op.one_dtype else None)
+                inputs = a, b
+            typed = REMEMBERED.get((op.key, a.type.form, b.type.form))
+        if typed is not None:
+            return Expr(Application(typed, inputs, caller()), 0, typed.types[0])  # type: ignore[arg-type]
+    application = pure(application_of(op, inputs, caller(), name, params))
+    types = application.types
+    if len(types) != 1:
+        raise BuildError(f"{type_of(op)} has {len(types)} outputs. Use `apply_many`.")
+    return Expr(application, 0, types[0])
+
+
+def apply_many(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> list[Expr]:
+    """The outputs of a pure op that has several."""
+    application = pure(application_of(op, inputs, caller(), name, params))
+    return [Expr(application, index, x) for index, x in enumerate(application.types)]
+
+
+def add_node(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> Build[NodeDef]:
+    """The action that adds a node of its own for an op with an effect."""
+    return edit(lambda draft: draft.add(application_of(op, inputs, None, name, params)))
+
+
+def pure(application: Application) -> Application:
+    effect = application.definition.effect
+    if effect is not Effect.NONE and effect is not Effect.READ:
+        raise BuildError(f"{type_of(application.definition)} has an effect, so it is no expression. Use `build_op`.")
+    return application
+
+
+def application_of(
+    op: Op, inputs: Sequence[TensorLike], origin: Origin | None, name: str | None = None, params: OpParams | None = None
+) -> Application:
+    if not isinstance(op, Op):
+        raise BuildError(f"Wanted an instance of an Op class, but got {describe(op)}.")
+    tensors: Sequence[Tensor] = inputs  # type: ignore[assignment]
+    for x in inputs:
+        if not isinstance(x, Tensor):
+            tensors = _tensors(op, inputs)
+            break
+    if name is not None and not isinstance(name, str):
+        raise BuildError(f"A name is a str, but got {describe(name)}.")
+    if params is None:
+        return Application(typed_op(op, [x.type for x in tensors]), tensors, origin, name)
+    types = [x.type for x in tensors]
+    own = op.attrs(*types)
+    changed = params(OpDef(name, type_of(op), own, tensors, definition=op)) if is_function(params) else params
+    if not isinstance(changed, OpDef) or not is_function(params):
+        raise BuildError(
+            f"`params` is a function from OpDef to OpDef, such as op_name('x'), but got {describe(changed)}."
+        )
+    if changed.type == type_of(op):
+        news = {k: v for k, v in changed.attrs.items() if k not in own or key_of(v) != key_of(plain(own[k]))}
+        changed = replace(changed, attrs=news)
+    return described(changed, len(typed_op(op, types).types) if changed.type != type_of(op) else None)
+
+
+def described(op: OpDef, outputs: int | None) -> Application:
+    """The application that an `OpDef` describes. `outputs` counts those of an op type with no definition."""
+    if not isinstance(op, OpDef):
+        raise BuildError(f"Wanted an OpDef, such as op_def('Add'), but got {describe(op)}.")
+    definition = definition_of(op.type, op.attrs, op.definition, outputs)
+    given = [Expr(NodeDef(x.name, BY_NAME), x.index, UNKNOWN) if isinstance(x, Output) else x for x in op.inputs]
+    inputs = _tensors(definition, given)
+    types = [x.type for x in inputs]
+    typed = typed_op(definition, types)  # the shape rule speaks first, since `attrs` trusts its inputs
+    own = definition.attrs(*types)
+    fields = getattr(definition, "__dataclass_fields__", ())
+    attrs = {
+        key: value
+        for key, value in op.attrs.items()
+        if key not in own or (key not in fields and key_of(value) != key_of(plain(own[key])))
+    }
+    typed = typed_op(definition, types, attrs) if attrs else typed
+    return Application(typed, inputs, caller(), op.name, tuple(op.control_inputs))
+
+
+def _tensors(op: Op, inputs: Sequence[TensorLike]) -> list[Tensor]:
+    return alike(*inputs) if op.one_dtype else [to_tensor(x) for x in inputs]

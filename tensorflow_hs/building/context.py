@@ -1,0 +1,148 @@
+"""Settings that hold for every node that an action makes: its scope, its device and its control inputs.
+
+Haskell: `withStateLens` and the functions made from it, and `ControlFlow.hs`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, Unpack
+
+from tensorflow_hs import lenses
+from tensorflow_hs.building.application import Application
+from tensorflow_hs.building.apply import OpOptions, application_of
+from tensorflow_hs.building.constants import snapshot
+from tensorflow_hs.building.draft import Draft, check_name
+from tensorflow_hs.building.monad import Build, edit
+from tensorflow_hs.building.nests import leaves
+from tensorflow_hs.building.state import get_state, modify_state
+from tensorflow_hs.building.tensor import Tensor, Variable, not_a_tensor, rendered
+from tensorflow_hs.errors import BuildError
+from tensorflow_hs.graph.chain import Chain
+from tensorflow_hs.graph.op import Effect, Op
+from tensorflow_hs.graph.records import ControlNode
+from tensorflow_hs.lenses import Lens
+from tensorflow_hs.monad.action import Action, Block, checked, describe
+from tensorflow_hs.monad.instructions import Command
+
+M = TypeVar("M", bound=Action[Any])
+T = TypeVar("T")
+
+
+def with_state_lens(lens: Lens[T], function: Callable[[T], T], action: M) -> M:
+    """Runs an action with one part of the state changed by `function`, and then puts that part back."""
+
+    def with_state_lens() -> Block:
+        old = lens.get((yield from get_state()))
+        mark: object = yield from Build(Command(lambda interpreter, _: interpreter.mark()))
+        restore: Build[None] = Build(
+            Command(lambda interpreter, _: interpreter.restore(mark, lambda s: lens.set(s, old)))
+        )
+        yield from modify_state(lambda state: lens.set(state, function(old)))
+        try:
+            result = yield from action
+        except Exception:
+            yield from restore  # a session may have committed the changed state
+            raise
+        yield from restore
+        return result
+
+    return _like(action, with_state_lens)
+
+
+def with_name_scope(scope: str, action: M) -> M:
+    """Puts `scope/` before the name of each node that the action makes. Nested scopes read `outer/inner/x`."""
+
+    def enter(outer: Any) -> Chain[str]:
+        check_name(f"x{scope}" if outer and scope and isinstance(scope, str) else scope)
+        return Chain([scope], outer)
+
+    return with_state_lens(lenses.current_scope, enter, action)
+
+
+def with_device(device: str | None, action: M) -> M:
+    """Places the nodes that the action makes on a device; None clears the device of an outer call."""
+
+    def place(_: str | None) -> str | None:
+        if not isinstance(device, str | None):
+            raise BuildError(f"A device is a str such as '/cpu:0', or None, but got {describe(device)}.")
+        return device
+
+    return with_state_lens(lenses.default_device, place, action)
+
+
+def colocate_with(tensor: Tensor | Variable, action: M) -> M:
+    """Places the nodes that the action makes on the device of a rendered tensor or a variable."""
+
+    def colocate_with() -> Block:
+        device = yield from edit(lambda draft: draft.own(rendered(tensor)[0]).device)
+        return (yield from with_device(device or None, action))
+
+    return _like(action, colocate_with)
+
+
+def with_node_dependencies(names: Iterable[str], action: M) -> M:
+    """Makes each node that the action makes wait for the nodes with these names."""
+    kept = frozenset([names] if isinstance(names, str) else names)
+    return with_state_lens(lenses.default_control_inputs, lambda outer: kept | outer, action)
+
+
+def with_control_dependencies(nodes: object, action: M) -> M:
+    """Makes each node that the action makes wait for `nodes`: control nodes, tensors, or any nesting of them."""
+    kept = snapshot(nodes)
+
+    def with_control_dependencies() -> Block:
+        names = yield from edit(lambda draft: _names(draft, kept))
+        return (yield from with_node_dependencies(names, action))
+
+    return _like(action, with_control_dependencies)
+
+
+def without_control_dependencies(action: M) -> M:
+    return with_state_lens(lenses.default_control_inputs, lambda _: frozenset(), action)
+
+
+class NoOp(Op):
+    effect = Effect.STATE
+    outputs = 0
+
+    def infer(self) -> tuple[()]:
+        return ()
+
+    def kernel(self) -> tuple[()]:
+        return ()
+
+
+def no_op(**options: Unpack[OpOptions]) -> Build[ControlNode]:
+    """A node that does nothing."""
+    return group((), **options)
+
+
+def group(nodes: object, **options: Unpack[OpOptions]) -> Build[ControlNode]:
+    """A node that waits for `nodes`: control nodes, tensors, or any nesting of them."""
+    kept = snapshot(nodes)
+
+    def add(draft: Draft) -> ControlNode:
+        alone = application_of(NoOp(), (), None, options.get("name"), options.get("params"))
+        controls = (*alone.controls, *_names(draft, kept))
+        return ControlNode(draft.add(Application(alone.typed, alone.inputs, None, alone.name, controls)).name)
+
+    return edit(add)
+
+
+def _names(draft: Draft, nodes: object) -> list[str]:
+    names = []
+    for leaf in leaves(nodes):
+        if isinstance(leaf, ControlNode):
+            names.append(draft.lookup(leaf.name).name)
+        elif isinstance(leaf, Tensor | Variable):
+            names.append(draft.node_of(leaf.handle if isinstance(leaf, Variable) else leaf).name)
+        else:
+            raise not_a_tensor(leaf, "a ControlNode, a tensor or a variable")
+    return names
+
+
+def _like(action: M, block: Callable[[], Block]) -> M:
+    """A do-block of the same kind as the action."""
+    checked(action, block.__name__.replace("with_state_lens", "with_..."))
+    return type(action)._block(block)

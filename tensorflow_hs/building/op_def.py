@@ -1,0 +1,141 @@
+"""An op described by its type's name and its attributes, and the functions that change such a description.
+
+Haskell: `OpDef` and its lenses. `opName .~ "x"` is `op_name("x")` here, and any op takes one as `params=`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Final, TypeAlias
+
+from tensorflow_hs.brief import brief, brief_record
+from tensorflow_hs.building.tensor import Tensor, Variable, rendered
+from tensorflow_hs.errors import BuildError, Error
+from tensorflow_hs.graph.attrs import Attrs
+from tensorflow_hs.graph.op import Op, Undefined, find_op, type_of
+from tensorflow_hs.graph.records import ControlNode, Output
+from tensorflow_hs.monad.action import describe
+
+implicit_name: Final = None
+"""Asks for an automatic name, such as `Add_2`."""
+
+
+def explicit_name(text: str) -> str:
+    """Asks for this name, after the current scope. A pending name is just a `str`, or None."""
+    if not isinstance(text, str):
+        raise BuildError(f"A name is a str, but got {describe(text)}.")
+    return text
+
+
+@dataclass(frozen=True)
+class OpDef:
+    """An op that has no node yet. Make one with `op_def`."""
+
+    name: str | None
+    type: str
+    attrs: Mapping[str, Any] = Attrs()
+    inputs: Sequence[Output | Tensor] = ()
+    control_inputs: Sequence[str] = ()
+    definition: Op | None = field(default=None, repr=False, kw_only=True)
+    """The Python behind it, if that is not to be found by its type."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.type, str) or not re.fullmatch(r"_?[A-Za-z][A-Za-z0-9_>]*", self.type):
+            raise BuildError(f"{self.type!r} is not an op type: one is a word, such as 'MatMul'.")
+        object.__setattr__(self, "attrs", Attrs(self.attrs))
+        object.__setattr__(self, "inputs", tuple(self.inputs))
+        object.__setattr__(self, "control_inputs", tuple(self.control_inputs))
+
+    def __repr__(self) -> str:
+        return brief_record(self, "name", "type", "attrs", "inputs", "control_inputs")
+
+
+OpParams: TypeAlias = Callable[[OpDef], OpDef]
+
+
+@dataclass(frozen=True, eq=False)
+class _Set:
+    """The `OpParams` that sets one field. Attributes are added to those that are there."""
+
+    field: str
+    value: Any
+
+    def __call__(self, op: OpDef) -> OpDef:
+        value: Any = {**op.attrs, **self.value} if self.field == "attrs" else self.value
+        return replace(op, **{self.field: value})
+
+    def __repr__(self) -> str:
+        return f"<OpParams {self.field}={brief(self.value)}>"
+
+
+def op_def(type: str) -> OpDef:
+    """An op of this type, with an automatic name and nothing else.
+
+    >>> op_attr("transpose_a", True)(op_def("MatMul"))
+    OpDef(name=None, type='MatMul', attrs={'transpose_a': True}, inputs=(), control_inputs=())
+    """
+    return OpDef(implicit_name, type)
+
+
+def op_def_with_name(name: str | None, type: str) -> OpDef:
+    """An op of this type, named by `explicit_name(text)` or `implicit_name`."""
+    return OpDef(name, type)
+
+
+def op_name(name: str | None) -> OpParams:
+    """Sets the name."""
+    return _Set("name", name)
+
+
+def op_type(type: str) -> OpParams:
+    """Sets the type."""
+    return _Set("type", type)
+
+
+def op_attr(key: str, value: object) -> OpParams:
+    """Sets one attribute. Its value may be a `Lazy`."""
+    return _Set("attrs", dict(Attrs({key: value}).given))
+
+
+def op_inputs(inputs: Iterable[Output | Tensor | str]) -> OpParams:
+    """Sets the inputs: tensors, or outputs by name."""
+    return _Set("inputs", tuple(Output.parse(x) if isinstance(x, str) else x for x in inputs))
+
+
+def op_control_inputs(nodes: Iterable[str | ControlNode | Tensor | Variable]) -> OpParams:
+    """Sets the nodes that must run first."""
+    given = [nodes] if isinstance(nodes, str) else nodes
+    names = tuple(
+        x if isinstance(x, str) else x.name if isinstance(x, ControlNode) else rendered(x)[0].name for x in given
+    )
+    return _Set("control_inputs", names)
+
+
+def eq_length_guard(groups: Iterable[tuple[str, Iterable[tuple[str, int]]]]) -> bool:
+    """True if the lists that share each count attribute are of one length, else a `BuildError`.
+
+    >>> eq_length_guard([("N", [("indices", 2), ("data", 2)])])
+    True
+    """
+    for attribute, pairs in groups:
+        lengths = list(pairs)
+        if len({length for _, length in lengths}) > 1:
+            found = ", ".join(f"{name} has {length}" for name, length in lengths)
+            raise BuildError(f"The lists that attribute {attribute!r} counts must be of one length, but {found}.")
+    return True
+
+
+def definition_of(type_name: str, attrs: Mapping[str, Any], carried: Op | None, outputs: int | None) -> Op:
+    """The Python behind a type and its attributes: what was carried along, else our own op, else `Undefined`."""
+    try:
+        if carried is not None and type_of(carried) == type_name:
+            return carried.with_attrs(attrs)
+        found = find_op(type_name)
+        # A file can hold values that have no Python form, such as a function or a dtype that numpy lacks.
+        if found is None or any(getattr(attrs[key], "foreign", False) for key in attrs if not key.startswith("_")):
+            return Undefined(type_name, outputs)
+        return found.from_attrs(attrs)
+    except Error as error:
+        raise error.about(f"{type_name}:" if error.message[0].isupper() else type_name) from error.__cause__

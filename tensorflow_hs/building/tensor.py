@@ -1,0 +1,261 @@
+"""Tensors of three kinds: an `Expr` is in no graph yet, a `Value` is in one, and a `Ref` can be assigned to.
+
+Haskell: `Tensor Build a`, `Tensor Value a` and `Tensor Ref a`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar, final
+
+import numpy as np
+from returns.maybe import Maybe, Nothing
+
+from tensorflow_hs.building import hints
+from tensorflow_hs.building.application import Application, same_expression
+from tensorflow_hs.errors import BuildError, ShapeError
+from tensorflow_hs.graph.dtypes import Array, DType
+from tensorflow_hs.graph.op import type_of
+from tensorflow_hs.graph.records import NodeDef, Output, spell
+from tensorflow_hs.graph.shapes import Shape
+from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.monad.action import Action, describe
+from tensorflow_hs.monad.forgotten import REMEDY
+from tensorflow_hs.monad.instructions import Request
+
+F = TypeVar("F", bound=Callable[..., "Expr"])
+
+TensorLike: TypeAlias = "Tensor | Array | np.generic | bool | int | float | complex | bytes | str | Sequence[Any]"
+
+OPERATORS: dict[str, Callable[..., Expr]] = {}
+
+
+def operator(type_name: str) -> Callable[[F], F]:
+    """Makes a function the meaning of a Python operator. Ops import tensors, so tensors find ops by name."""
+
+    def register(function: F) -> F:
+        OPERATORS[type_name] = function
+        return function
+
+    return register
+
+
+def _unary(type_name: str) -> Callable[[Tensor], Expr]:
+    return lambda x: OPERATORS[type_name](x)
+
+
+def _binary(type_name: str) -> Callable[[Tensor, TensorLike], Expr]:
+    return lambda x, y: OPERATORS[type_name](x, y)
+
+
+def _reflected(type_name: str) -> Callable[[Tensor, TensorLike], Expr]:
+    return lambda y, x: OPERATORS[type_name](x, y)
+
+
+class Tensor:
+    """One output of an op. Operators, `@` and indexing work as in numpy; `==` asks whether two are the same tensor."""
+
+    __slots__ = ("index", "source", "type")
+    __array_ufunc__ = None  # so that `array + tensor` is ours to answer
+
+    def __init__(self, source: Application | NodeDef, index: int, type: TensorType) -> None:
+        self.source = source
+        self.index = index
+        self.type = type
+
+    @property
+    def dtype(self) -> DType | None:
+        """numpy's dtype; None only downstream of an op with no definition."""
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """The sizes, with None for an unknown one; None itself if the rank is unknown."""
+        return self.type.shape
+
+    __add__, __radd__ = _binary("Add"), _reflected("Add")
+    __sub__, __rsub__ = _binary("Sub"), _reflected("Sub")
+    __mul__, __rmul__ = _binary("Mul"), _reflected("Mul")
+    __truediv__, __rtruediv__ = _binary("RealDiv"), _reflected("RealDiv")
+    __floordiv__, __rfloordiv__ = _binary("FloorDiv"), _reflected("FloorDiv")
+    __mod__, __rmod__ = _binary("FloorMod"), _reflected("FloorMod")
+    __pow__, __rpow__ = _binary("Pow"), _reflected("Pow")
+    __matmul__, __rmatmul__ = _binary("MatMul"), _reflected("MatMul")
+    __and__, __rand__ = _binary("LogicalAnd"), _reflected("LogicalAnd")
+    __or__, __ror__ = _binary("LogicalOr"), _reflected("LogicalOr")
+    __xor__, __rxor__ = _binary("LogicalXor"), _reflected("LogicalXor")
+    __lt__, __le__ = _binary("Less"), _binary("LessEqual")
+    __gt__, __ge__ = _binary("Greater"), _binary("GreaterEqual")
+    __neg__, __abs__, __invert__ = _unary("Neg"), _unary("Abs"), _unary("LogicalNot")
+
+    def __pos__(self) -> Expr:
+        return to_expr(self)
+
+    def __getitem__(self, index: object) -> Expr:
+        return OPERATORS["StridedSlice"](self, index)
+
+    def __iter__(self) -> Iterator[Expr]:
+        if not self.shape or self.shape[0] is None:
+            raise ShapeError(
+                f"Cannot iterate over {self.type}, which has no first size that is known. "
+                "If this follows `yield from`: a tensor is not an action, so drop that or use `render`."
+            )
+        return map(self.__getitem__, range(self.shape[0]))
+
+    def __bool__(self) -> NoReturn:
+        raise BuildError(
+            "A tensor has no truth value until it is run. Use `where(condition, a, b)` to choose in the graph, "
+            "`&`, `|` and `~` for logic, or `run` it and test the result."
+        )
+
+    if not TYPE_CHECKING:  # or mypy would take `array + tensor` for an array
+
+        def __array__(self, *_, **__):
+            raise NotDataError("A tensor has no elements until it is run. Use our ops on it, not numpy's, or `run` it.")
+
+        __float__ = __int__ = __array__
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Tensor):
+            if isinstance(other, int | float | complex | list | np.ndarray | np.generic):
+                hints.note_comparison()
+            return NotImplemented
+        return type(self) is type(other) and same_expression(self, other)
+
+    def __hash__(self) -> int:
+        source = self.source
+        return hash(source.name if isinstance(source, NodeDef) else source.summary.digest) + self.index
+
+    def __repr__(self) -> str:
+        source = self.source
+        what = repr(spell(source.name, self.index)) if isinstance(source, NodeDef) else type_of(source.definition)
+        return f"<{type(self).__name__} {what}: {self.type}>"
+
+
+for _name in hints.INSTEAD:
+    setattr(Tensor, _name, hints.absent(_name))
+
+
+class NotDataError(BuildError):
+    """A tensor was taken for an array."""
+
+
+@final
+class Expr(Tensor):
+    """A pure op that is in no graph yet. It takes its scope, device and control inputs from where it is rendered."""
+
+    __slots__ = ()
+
+
+@final
+class Value(Tensor):
+    """An output of a node in a graph."""
+
+    __slots__ = ()
+    source: NodeDef
+
+
+@final
+class Ref(Tensor):
+    """A reference variable. Each op that takes it reads it, when that op runs."""
+
+    __slots__ = ()
+    source: NodeDef
+
+
+@final
+@dataclass(frozen=True, repr=False)
+class Variable:
+    """A resource variable. It is not a tensor: `read_value` gives one. Haskell: `Variable a`."""
+
+    handle: Value
+    initial: Maybe[Value] = Nothing
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.handle, Tensor) or self.handle.type.content is None:
+            raise BuildError("`Variable` is the type of a variable. To make one, run `initialized_variable(value)`.")
+
+    @property
+    def type(self) -> TensorType:
+        content: TensorType = self.handle.type.content
+        return content
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    def __eq__(self, other: object) -> bool:
+        return self.handle == other.handle if isinstance(other, Variable) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.handle)
+
+    def __repr__(self) -> str:
+        return f"<Variable {self.handle.source.name!r}: {self.type}>"
+
+    if not TYPE_CHECKING:  # mypy should go on reporting these mistakes
+
+        def _refuse(self, *_, **__):
+            raise not_a_tensor(self)
+
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = _refuse
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __rmatmul__ = _refuse
+        __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __abs__ = __getitem__ = __array__ = _refuse
+        __array_ufunc__ = None
+
+
+def not_a_tensor(thing: object, wanted: str = "a tensor") -> BuildError:
+    """The error for a thing of the wrong kind, with the remedy for the usual slips."""
+    if isinstance(thing, Action | Request):
+        remedy = f" {REMEDY}"
+    elif isinstance(thing, Variable) and wanted == "a tensor":
+        remedy = " Use `read_value(variable)`."
+    elif isinstance(thing, Expr) and "rendered" in wanted:
+        remedy = " Use `render` to put it in the graph, and build on the result."
+    else:
+        remedy = ""
+    return BuildError(f"Wanted {wanted}, but got {describe(thing)}.{remedy}")
+
+
+def rendered(tensor: Tensor | Variable) -> tuple[NodeDef, int]:
+    """The node behind a rendered tensor or a variable, and which of its outputs that is."""
+    found = tensor.handle if isinstance(tensor, Variable) else tensor
+    if not isinstance(found, Tensor) or not isinstance(found.source, NodeDef):
+        raise not_a_tensor(found, "a rendered tensor or a variable")
+    return found.source, found.index
+
+
+def output_of(node: NodeDef, index: int = 0) -> Value | Ref:
+    """One output of a node, as a tensor of the kind that it is."""
+    return (Ref if node.definition.gives_ref else Value)(node, index, node.output_type(index))
+
+
+def to_expr(tensor: Tensor) -> Expr:
+    """Any tensor as an `Expr`. A rendered one stays the node that it is. Haskell: `expr`."""
+    if not isinstance(tensor, Tensor):
+        raise not_a_tensor(tensor)
+    return Expr(tensor.source, tensor.index, tensor.type)
+
+
+def to_value(tensor: Value | Ref) -> Value:
+    """A rendered tensor as a `Value`, which cannot be assigned to. Haskell: `value`."""
+    node, index = rendered(tensor)
+    return Value(node, index, node.output_type(index))
+
+
+def tensor_node_name(tensor: Tensor | Variable) -> str:
+    """The name of the node behind a rendered tensor or a variable."""
+    return rendered(tensor)[0].name
+
+
+def encode_output(output: Output | Tensor | Variable) -> str:
+    """An output as a node's input spells it: "x" for the first, "x:1" for the second."""
+    if isinstance(output, Output):
+        return str(output)
+    node, index = rendered(output)
+    return spell(node.name, index)

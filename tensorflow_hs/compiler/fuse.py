@@ -1,0 +1,94 @@
+"""Gathers elementwise steps into loops.
+
+From the end backwards, a map sinks into the first step that reads it, if that is a loop which reads it element by
+element. No reader is passed on the way, so the order stays valid. The writes of one optimiser update read none of each
+other, but share their terms, so they join one loop too.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from tensorflow_hs.compiler.program import Fusion, Map, Program, Reduce, Step, Write
+from tensorflow_hs.compiler.views import Buffer, View
+
+MOST_STEPS = 48  # longer loops take longer to compile, and gain nothing
+MOST_ARRAYS = 32
+
+
+@dataclass(eq=False)
+class _Group:
+    place: int
+    steps: list[Step] = field(default_factory=list)
+    """The last comes first."""
+    inputs: dict[View, None] = field(default_factory=dict)
+    outputs: list[Buffer] = field(default_factory=list)
+    is_loop: bool = False
+
+    def takes(self, step: Step) -> bool:
+        (output,) = step.outputs
+        return (
+            self.is_loop
+            and self.steps[0].inputs[0].shape == output.shape
+            and all(view.is_whole for view in self.inputs if view.buffer is output)
+            and len(self.steps) < MOST_STEPS
+            and len(self.inputs) + len(self.outputs) < MOST_ARRAYS
+        )
+
+    def step(self) -> Step:
+        body = tuple(step for step in reversed(self.steps) if isinstance(step, Map | Reduce))
+        return Fusion(tuple(self.inputs), tuple(reversed(self.outputs)), body) if self.is_loop else self.steps[0]
+
+
+def fuse(program: Program, fits: Callable[[Map | Reduce], bool]) -> Program:
+    """Every map and reduction that `fits` ends up in a `Fusion`, if only of itself."""
+    written = {step.inputs[0].buffer for step in program.steps if isinstance(step, Write)}
+    family = _families(program)
+    updates: dict[Buffer, _Group] = {}
+    readers: defaultdict[Buffer, set[_Group]] = defaultdict(set)
+    for view in program.results:
+        readers[view.buffer].add(_Group(len(program.steps)))
+    groups = []
+    for place, step in reversed(list(enumerate(program.steps))):
+        is_loop = isinstance(step, Map | Reduce) and fits(step)
+        group = None
+        if is_loop and isinstance(step, Map):
+            (output,) = step.outputs
+            first = min(readers[output], key=lambda reader: reader.place)
+            choice = updates.get(family(output), first) if output in written else first
+            group = choice if choice.place <= first.place and choice.takes(step) else None
+        if group is None:
+            groups.append(group := _Group(place, is_loop=is_loop))
+        group.steps.append(step)
+        for output in step.outputs:
+            group.inputs.pop(output.whole, None)
+            if readers[output] - {group}:
+                group.outputs.append(output)
+            if output in written:
+                updates[family(output)] = group
+        for view in step.inputs:
+            group.inputs[view] = None
+            readers[view.buffer].add(group)
+    return replace(program, steps=tuple(group.step() for group in reversed(groups)))
+
+
+def _families(program: Program) -> Callable[[Buffer], Buffer]:
+    """Gives the same buffer for any two that maps link element by element."""
+    parent: dict[Buffer, Buffer] = {}
+
+    def root(buffer: Buffer) -> Buffer:
+        while (above := parent.get(buffer, buffer)) is not buffer:
+            parent[buffer] = parent[above]
+            buffer = above
+        return buffer
+
+    for step in program.steps:
+        if isinstance(step, Map):
+            (output,) = step.outputs
+            parent[output] = output
+            for view in step.inputs:
+                if view.buffer in parent and view.is_whole:
+                    parent[root(view.buffer)] = output
+    return root

@@ -1,0 +1,175 @@
+"""Matrix products, by tiles that fit the registers.
+
+BLAS is as quick on large products, but a call costs more than a small product does, and its threads spin on the cores
+that the loops between two products need.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import ceil, prod
+from typing import TypeAlias
+
+from tensorflow_hs.compiler.native.code import DType, Function, Index, Kernel, Local, Pointer, Vector
+from tensorflow_hs.compiler.native.machine import REGISTER_BYTES, REGISTERS
+
+Sizes: TypeAlias = tuple[int, ...]
+
+_PANEL_BYTES = 16 << 10  # of the right operand: half of the first-level cache
+_BLOCK_BYTES = 128 << 10  # of the left operand: a part of the second-level cache
+_TASK_WORK = 1 << 17  # the multiplications that are worth handing to another thread
+
+
+def tile_shape(dtype: DType, columns: int) -> tuple[int, int]:
+    """The rows and lanes of the largest tile that leaves registers for the operands. The lanes fill whole registers."""
+    lanes = REGISTER_BYTES // dtype.itemsize
+    across = min(ceil(columns / lanes), 4 if REGISTERS > 16 else 2)
+    return min(8, REGISTERS * 3 // 4 // across), across * lanes
+
+
+class Tile:
+    """Sums of outer products, in registers."""
+
+    def __init__(self, f: Function, dtype: DType, rows: int, lanes: int) -> None:
+        self._sums = [Local(f.constant(0, dtype, lanes)) for _ in range(rows)]
+
+    def add(self, left: Callable[[int], Vector], right: Vector) -> None:
+        """Adds the number `left(row)` times the vector `right` to each row."""
+        for row, total in enumerate(self._sums):
+            total.set(right.fma(left(row), total.get()))
+
+    def rows(self) -> list[Vector]:
+        return [total.get() for total in self._sums]
+
+
+@lru_cache(maxsize=256)
+def matmul(dtype: DType, sizes: Sizes, left: Sizes, right: Sizes) -> Kernel:
+    """A kernel on (a, b, a @ b). `sizes` are (*batch, rows, depth, columns); `left` and `right` are strides."""
+    *batch, rows, depth, columns = sizes
+    height, lanes = tile_shape(dtype, columns)
+    deep = _even(depth, _PANEL_BYTES // (lanes * dtype.itemsize))
+    tall, wide = _task_shape(rows, depth, columns, height, lanes, _BLOCK_BYTES // (deep * dtype.itemsize))
+    down, across = ceil(rows / tall), ceil(columns / wide)
+    matrices = max(1, min(prod(batch), _TASK_WORK // (rows * depth * columns)))
+
+    f = Function()
+    row_part = f.part(f.task // across % down, tall, rows)
+    column_part = f.part(f.task % across, wide, columns)
+    far_apart = abs(right[-2]) > 4 * lanes and (rows > height or depth * columns > 1 << 16)
+    packs = right[-1] != 1 or columns % (REGISTER_BYTES // dtype.itemsize) or far_apart
+    panels = f.scratch(deep * wide, dtype)
+    # Rows of a transposed operand are used again for each panel, and lie too far apart to stay in the cache.
+    block = f.scratch(tall * deep, dtype) if abs(left[-1]) > 64 and wide > 2 * lanes else None
+    with f.loop(*f.part(f.task // (across * down), matrices, prod(batch))) as matrix:
+        a = f.argument(0, dtype) + _offset(matrix, batch, left)
+        b = f.argument(1, dtype) + _offset(matrix, batch, right)
+        c = f.argument(2, dtype) + matrix * (rows * columns)
+        with f.loop(0, depth, deep) as first:
+            steps: Index = deep if depth % deep == 0 else (depth - first).intrinsic("smin", deep)
+            a, b = a + first * left[-1], b + first * right[-2]
+            if block:
+                with f.loop(0, steps) as k:
+                    for row, count in f.vectors(rows, height, row_part):
+                        piece = a.load(row * left[-2] + k * left[-1], count, left[-2])
+                        block.store((row - row_part[0]) * deep + k * height, piece)
+            if packs:
+                _pack(panels, b, right[-2:], steps, columns, column_part, deep)
+            for column, width in f.vectors(columns, lanes, column_part):
+                padded = tile_shape(dtype, width)[1]
+                source, pitch = (
+                    (panels + (column - column_part[0]) * deep, padded) if packs else (b + column, right[-2])
+                )
+                for row, count in f.vectors(rows, height, row_part):
+                    origin = block + (row - row_part[0]) * deep if block else a + row * left[-2]
+                    tile = Tile(f, dtype, count, padded)
+                    _accumulate(tile, steps, origin, (1, height) if block else left[-2:], source, pitch, padded)
+                    _store(tile, c + (row * columns + column), columns, width, first > 0 if deep < depth else None)
+    return f.kernel(ceil(prod(batch) / matrices) * down * across)
+
+
+def _pack(
+    panels: Pointer, b: Pointer, strides: Sizes, steps: Index, columns: int, part: tuple[Vector, Vector], deep: int
+) -> None:
+    """Copies a block of the right operand into panels of one tile's width, reading it in the order of its memory."""
+    f, lanes = b.f, tile_shape(b.dtype, columns)[1]
+
+    def copy(k: Vector, column: Vector, width: int) -> None:
+        padded = tile_shape(b.dtype, width)[1]
+        piece = b.load(k * strides[0] + column * strides[1], width, strides[1])
+        panels.store((column - part[0]) * deep + k * padded, piece.resized(padded))
+
+    if strides[1] == 1:
+        with f.loop(0, steps) as k:
+            for column, width in f.vectors(columns, lanes, part):
+                b.prefetch((k + 8) * strides[0] + column)
+                copy(k, column, width)
+    else:
+        for column, width in f.vectors(columns, lanes, part):
+            turned = steps - steps % 4 if strides[0] == 1 and width in (8, 16, 32, 64) else 0
+            if turned:
+                with f.loop(0, turned, 4) as k:
+                    for step, piece in enumerate(_four_columns(b + (column * strides[1] + k), width, strides[1])):
+                        padded = tile_shape(b.dtype, width)[1]
+                        panels.store((column - part[0]) * deep + (k + step) * padded, piece.resized(padded))
+            with f.loop(turned, steps) as k:
+                copy(k, column, width)
+
+
+def _four_columns(matrix: Pointer, rows: int, pitch: int) -> list[Vector]:
+    """Transposes blocks of four by four, which takes a quarter of the loads that picking out each element would."""
+
+    def joined(chosen: range) -> Vector:
+        if len(chosen) == 1:
+            return matrix.load(chosen[0] * pitch, 4)
+        first, second = joined(chosen[: len(chosen) // 2]), joined(chosen[len(chosen) // 2 :])
+        return first.pick(range(2 * first.lanes), second)
+
+    def mixed(x: Vector, y: Vector, *lanes: int) -> Vector:
+        return x.pick([block + lane % 4 + lane // 4 * rows for block in range(0, rows, 4) for lane in lanes], y)
+
+    a, b, c, d = (joined(range(row, rows, 4)) for row in range(4))
+    pairs = [(mixed(a, b, *lanes), mixed(c, d, *lanes)) for lanes in ((0, 4, 1, 5), (2, 6, 3, 7))]
+    return [mixed(*pair, *lanes) for pair in pairs for lanes in ((0, 1, 4, 5), (2, 3, 6, 7))]
+
+
+def _accumulate(tile: Tile, steps: Index, a: Pointer, strides: Sizes, b: Pointer, pitch: int, lanes: int) -> None:
+    with a.f.loop(0, steps) as k:
+        column = a + k * strides[1]
+        tile.add(lambda row: column.load(row * strides[0]), b.load(k * pitch, lanes))
+
+
+def _store(tile: Tile, c: Pointer, pitch: int, width: int, adding: Vector | None) -> None:
+    sums = [total.resized(width) for total in tile.rows()]
+    if adding is not None:
+        with c.f.when(adding):
+            for row, total in enumerate(sums):
+                c.store(row * pitch, c.load(row * pitch, width) + total)
+    with c.f.when(True if adding is None else ~adding):
+        for row, total in enumerate(sums):
+            c.store(row * pitch, total)
+
+
+def _even(size: int, most: int, multiple: int = 1) -> int:
+    """The length of parts of about equal length, at most about `most`, that make up `size`."""
+    return ceil(size / ceil(size / most) / multiple) * multiple
+
+
+def _task_shape(rows: int, depth: int, columns: int, height: int, lanes: int, most_rows: int) -> tuple[int, int]:
+    """Halves the longer side of a task's block of the result until there are tasks enough to balance the threads."""
+    tall, wide = _even(rows, min(most_rows, 256), height), _even(columns, 8 * lanes, lanes)
+    while (
+        ceil(rows / tall) * ceil(columns / wide) < 8 and min(tall, rows) * depth * min(wide, columns) > 2 * _TASK_WORK
+    ):
+        if wide > lanes and 2 * wide >= tall:
+            wide = _even(columns, ceil(wide / lanes / 2) * lanes, lanes)
+        elif tall > height:
+            tall = _even(rows, ceil(tall / height / 2) * height, height)
+        else:
+            break
+    return tall, wide
+
+
+def _offset(matrix: Vector, batch: Sequence[int], strides: Sizes) -> Index:
+    terms = (matrix // prod(batch[axis + 1 :]) % size * strides[axis] for axis, size in enumerate(batch))
+    return sum(terms, start=matrix.f.index(0))

@@ -1,0 +1,177 @@
+"""Turns a plan into a program for one set of fed shapes.
+
+Each node is traced if it can be, and otherwise stays a call. A variable is read once, and its writes wait until
+something could see them or fail: the next call, or the end of the run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeAlias
+
+from tensorflow_hs.building.constants import Const
+from tensorflow_hs.building.context import NoOp
+from tensorflow_hs.compiler.builder import Builder
+from tensorflow_hs.compiler.calls import checked, direct, inferred
+from tensorflow_hs.compiler.program import Call, Program, Read, Write
+from tensorflow_hs.compiler.views import Buffer, View
+from tensorflow_hs.graph.dtypes import RESOURCE, Array
+from tensorflow_hs.graph.op import Effect, Op
+from tensorflow_hs.graph.records import NodeDef, spell
+from tensorflow_hs.graph.shapes import compatible, is_static
+from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.ops.assignment import Assignment, Declaration, Increment
+from tensorflow_hs.ops.variables import ReadVariableOp
+from tensorflow_hs.running.plan import Plan
+from tensorflow_hs.running.resources import Cell, RefCell, Resources
+
+Binding: TypeAlias = View | Cell
+Lowering: TypeAlias = Callable[[Op, Sequence[View], Builder], "list[View] | None"]
+"""Gives an op's outputs by machine code of its own, or None."""
+
+MOST_FOLDED = 1 << 16  # elements of a constant that a kernel makes; a larger one is made again in each run
+MOST_TRACED = 200  # steps of one kernel; more come from a loop over its data, which is better left rolled
+
+
+def specialise(
+    plan: Plan, feeds: Sequence[Array], resources: Resources, lowering: Lowering | None, *, to_show: bool = False
+) -> Program:
+    """With a `lowering`, the program is meant for machine code. One `to_show` takes all variables for initialised."""
+    specialiser = _Specialiser(resources, lowering, to_show)
+    buffers = tuple(_buffer(TensorType(array.dtype, array.shape)) for array in feeds)
+    for name, buffer, array in zip(plan.feeds, buffers, feeds):
+        specialiser.define(name, specialiser.view_of(buffer), TensorType(array.dtype, array.shape))
+    for node in plan.nodes:
+        for index, value in enumerate(specialiser.node(node)):
+            specialiser.define(spell(node.name, index), value, node.types[index])
+    results = tuple(specialiser.as_view(specialiser.values[name]) for name in plan.fetches)
+    specialiser.flush()
+    return Program(buffers, tuple(specialiser.builder.steps), results)
+
+
+def _buffer(x: TensorType | None) -> Buffer:
+    if x is not None and x.dtype is not None and x.dtype.kind in "biufc" and is_static(x.shape):
+        return Buffer(x.dtype, x.shape)
+    return Buffer(RESOURCE, (), opaque=True)
+
+
+class _Specialiser:
+    def __init__(self, resources: Resources, lowering: Lowering | None, to_show: bool) -> None:
+        self.resources, self.lowering, self.to_show = resources, lowering, to_show
+        self.builder = Builder(native=lowering is not None)
+        self.values: dict[str, Binding] = {}
+        self.declared: dict[str, TensorType] = {}
+        self.contents: dict[Cell, View] = {}
+        self.unwritten: dict[Cell, View] = {}
+        self.calls: dict[object, list[View]] = {}
+
+    def define(self, name: str, value: Binding, declared: TensorType) -> None:
+        self.values.setdefault(name, value)  # a fed tensor keeps its fed value
+        self.declared.setdefault(name, declared)
+
+    def view_of(self, buffer: Buffer) -> View:
+        return buffer.whole if buffer.nbytes else self.builder.empty(buffer.shape, buffer.dtype)
+
+    def as_view(self, value: object) -> View:
+        return value if isinstance(value, View) else Buffer(RESOURCE, (), value, opaque=True).whole
+
+    def type_of(self, name: str, value: Binding) -> TensorType:
+        if isinstance(value, Cell):
+            return value.type
+        if value.buffer.opaque:  # what the graph knows of its elements may have been fed away
+            declared = self.declared[name]
+            return TensorType(declared.dtype, declared.shape, content=declared.content)
+        constant = value.buffer.constant
+        return TensorType(value.dtype, value.shape, None if constant is None else value.of(constant))
+
+    def node(self, node: NodeDef) -> Sequence[Binding]:
+        op = node.definition
+        if type(op) is NoOp:
+            return []
+        if type(op) is Const:
+            return [self.as_view(op.value) if op.value.dtype.hasobject else self.builder.constant(op.value)]
+        if isinstance(op, Declaration):
+            cell = Declaration.perform(op, self.resources, node)
+            if cell.array is None and not self.to_show:  # the node may have a first value to give it
+                self.call(node, [], None, trusted=False)
+            return [cell]
+        inputs = [self.values[name] for name in node.operands]
+        for at, x in enumerate(inputs):
+            if type(x) is RefCell and (at or not op.takes_ref):
+                inputs[at] = self.read(x) or x
+        types, fully_checked = inferred(node, [self.type_of(*each) for each in zip(node.operands, inputs)])
+        plain = [x for x in inputs if isinstance(x, View) and not x.buffer.opaque]
+        trusted = fully_checked and op.built_in and op.effect is Effect.NONE and len(plain) == len(inputs)
+        outputs: Sequence[Binding] | None = None
+        if types is not None and trusted:
+            outputs = self.trace(op, plain, types)
+        elif fully_checked and op.built_in and inputs and isinstance(inputs[0], Cell) and len(plain) == len(inputs) - 1:
+            outputs = self.access(op, inputs[0], plain)
+        if outputs is None:
+            outputs = self.call(node, inputs, types, trusted=trusted)
+        return inputs[:1] if op.gives_ref and op.takes_ref and type(inputs[0]) is RefCell else outputs
+
+    def trace(self, op: Op, inputs: list[View], types: Sequence[TensorType]) -> list[View] | None:
+        if any(x.dtype is None or x.dtype.kind not in "biufc" for x in types):
+            return None
+        found = self.lowering(op, inputs, self.builder) if self.lowering else None
+        if found is not None:
+            return found
+        most_steps = len(self.builder.steps) + MOST_TRACED + 2 * len(inputs)
+        with suppress(Exception):  # if the kernel has a reason of its own to fail, the call will report it
+            found = [self.builder.cast(view, x.dtype) for view, x in zip(self.builder.trace(op.kernel, inputs), types)]
+            made = {view.buffer for view in found} - {view.buffer for view in inputs}
+            light = all(buffer.constant is None or buffer.constant.size <= MOST_FOLDED for buffer in made)
+            fits = len(found) == len(types) and all(compatible(y.shape, x.shape) for y, x in zip(found, types))
+            if light and fits and len(self.builder.steps) <= most_steps:
+                return found
+        return None
+
+    def read(self, cell: Cell) -> View | None:
+        """None if the read might fail, or give an opaque value."""
+        buffer = _buffer(cell.content)
+        if cell not in self.contents and not buffer.opaque and (cell.array is not None or self.to_show):
+            self.builder.steps.append(Read((), (buffer,), cell))
+            self.contents[cell] = self.view_of(buffer)
+        return self.contents.get(cell)
+
+    def access(self, op: Op, cell: Cell, inputs: list[View]) -> list[View] | None:
+        """A plain read, assignment or increment."""
+        if type(op) is ReadVariableOp:
+            return [view] if (view := self.read(cell)) else None
+        if not (
+            isinstance(op, Assignment) and len(inputs) == 1 and type(op).write in (Assignment.write, Increment.write)
+        ):
+            return None
+        (new,) = inputs
+        if (new.dtype, new.shape) != (cell.content.dtype, cell.content.shape) or not new.size:
+            return None
+        if isinstance(op, Increment):
+            if not (old := self.read(cell)):
+                return None
+            new = self.builder.map(op.combine, [old, new], new.dtype)
+        self.contents[cell] = self.unwritten[cell] = self.builder.copy(new).whole
+        return []
+
+    def flush(self) -> None:
+        self.builder.steps += (Write((view,), (), cell) for cell, view in self.unwritten.items())
+        self.unwritten.clear()
+
+    def call(
+        self, node: NodeDef, inputs: Sequence[Binding], types: Sequence[TensorType] | None, *, trusted: bool
+    ) -> list[View]:
+        op, views = node.definition, tuple(map(self.as_view, inputs))
+        key = (op.key, views) if trusted else object()
+        if key in self.calls:
+            return self.calls[key]
+        outputs = tuple(_buffer(None if types is None or op.gives_ref else types[at]) for at in range(len(node.types)))
+        quick = trusted and not any(output.opaque for output in outputs)
+        function = direct(node, outputs) if quick else checked(node, outputs, self.resources)
+        self.flush()
+        self.builder.steps.append(Call(views, outputs, function, f"{node.op} {node.name}"))
+        # With a handle, the op may write a variable, or wait on a queue while other threads do.
+        if op.effect in (Effect.WRITE, Effect.STATE) and (not op.built_in or any(x.buffer.opaque for x in views)):
+            self.contents.clear()
+        self.calls[key] = [self.view_of(output) for output in outputs]
+        return self.calls[key]

@@ -1,1 +1,0 @@
-"""Turns a hot plan into straight-line code. Nothing outside `engines/auto.py` needs to look in here."""

@@ -1,0 +1,79 @@
+"""Runs one node on numpy, with every check: the part of a run that both numpy engines share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from tensorflow_hs.errors import Error, RunError
+from tensorflow_hs.graph.dtypes import STRING, Array, as_array
+from tensorflow_hs.graph.inference import apply_rule
+from tensorflow_hs.graph.records import NodeDef
+from tensorflow_hs.graph.shapes import compatible
+from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.running.plan import NodeRun, Tracer
+from tensorflow_hs.running.resources import Handle, RefCell, Resources, Stateful
+
+
+def evaluate(node: NodeDef, inputs: Sequence[Any], resources: Resources, tracer: Tracer | None = None) -> list[Any]:
+    """The node's outputs. Its shape rule is applied again first, now that every size and value is known."""
+    op, started = node.definition, perf_counter()
+    try:
+        inputs = [x.read() if type(x) is RefCell and (at or not op.takes_ref) else x for at, x in enumerate(inputs)]
+        if not op.built_in:
+            inputs = [read_only(x) for x in inputs]
+        types = apply_rule(op, [_type_of(x) for x in inputs])
+        result = op.perform(resources, node, *inputs) if isinstance(op, Stateful) else op.kernel(*inputs)
+        results = [result] if op.outputs is None else list(result)
+        if len(results) != len(types):
+            raise RunError(f"gave {len(results)} outputs from its kernel, but declares {len(types)}.")
+        outputs = [_conformed(*each, op.built_in) for each in zip(results, types, node.types)]
+    except Exception as error:
+        raise blamed(node, error) from (None if isinstance(error, Error) else error)
+    if tracer is not None:
+        seconds = perf_counter() - started
+        tracer(NodeRun(node, [read_only(x) for x in inputs], [read_only(x) for x in outputs], started, seconds))
+    return outputs
+
+
+def blamed(node: NodeDef, error: Exception) -> RunError:
+    """Any failure in a node, as a `RunError` that names the node and the user's line."""
+    subject = f"{node.op} {node.name!r}"
+    if not isinstance(error, Error):
+        return RunError(f"{subject} failed with {type(error).__name__}: {error}", node.origin)
+    return RunError(f"{subject}{':' if error.message[0].isupper() else ''} {error.message}", node.origin)
+
+
+def read_only(x: Any) -> Any:
+    if not isinstance(x, np.ndarray) or not x.flags.writeable:
+        return x
+    view = x.view()
+    view.flags.writeable = False
+    return view
+
+
+def _type_of(x: Array | Handle) -> TensorType:
+    return x.type if isinstance(x, Handle) else TensorType(x.dtype, x.shape, x)
+
+
+def _conformed(result: Any, declared: TensorType, static: TensorType, trusted: bool) -> Any:
+    """The result as an array of the declared dtype: numpy's promotions stop here."""
+    if isinstance(result, Handle):
+        return result
+    if trusted:
+        array = np.asarray(result, declared.dtype)
+    elif result is None:
+        raise RunError("gave None from its kernel. Is a `return` missing?")
+    else:  # a copy, since the user's code may keep the array and change it
+        array = as_array(result if declared.dtype == STRING else np.asarray(result), declared.dtype).copy()
+    if not compatible(array.shape, declared.shape):
+        raise RunError(f"gave {_type_of(array)} from its kernel, but its shape rule says {declared}.")
+    if not compatible(array.shape, static.shape):
+        raise RunError(
+            f"gave {_type_of(array)}, but was built as {static}. "
+            "If a feed replaced a constant that this shape was inferred from, make that a placeholder."
+        )
+    return array

@@ -1,0 +1,1 @@
+"""Transformations of graphs and of functions: gradients, batching, loops, branches and rewriting."""
