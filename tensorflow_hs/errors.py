@@ -52,6 +52,10 @@ class NoAttributeError(BuildError, AttributeError):
     __str__ = Error.__str__
 
 
+class KeywordError(BuildError, TypeError):
+    """A function got a keyword that it does not have. Also a `TypeError`, as Python's own would be."""
+
+
 class RunError(Error):
     """A session cannot run what it was asked to."""
 

@@ -65,15 +65,16 @@ def best_tier() -> Tier:
 
 
 class AutoEngine(ReferenceEngine):
-    def __init__(self, resources: Resources, tracer: Tracer | None) -> None:
+    def __init__(self, resources: Resources, tracer: Tracer | None, compile: str = "auto") -> None:
         super().__init__(resources, tracer)
-        self.forced = _forced.get()
+        self.compile = compile
+        self.forced = _forced.get() or (best_tier() if compile == "now" else None)
         self.counts = RunCounts()
 
     def prepare(self, plan: Plan, graph: NodeTable) -> Executable:
         require_definitions(plan)
         stepwise = Stepwise(plan, self.resources, self.tracer)
-        if self.tracer is not None:  # which wants every node
+        if self.compile == "never" or self.tracer is not None:  # a tracer wants every node
             return stepwise
         return Tiered(stepwise, graph, self.forced, self.counts)
 

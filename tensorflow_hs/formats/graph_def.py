@@ -19,7 +19,6 @@ from tensorflow_hs.formats.files import PathLike, explained, read_text
 from tensorflow_hs.formats.limits import MAX_EXPANDED_BYTES, Allowance
 from tensorflow_hs.formats.messages import Message, as_text, has_misfit_fields, new, parse, parse_text, serialize
 from tensorflow_hs.graph.attrs import Attrs, key_of
-from tensorflow_hs.graph.collector import collector_paused
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.records import GraphDef, NodeDef
 from tensorflow_hs.replacing import replacing
@@ -110,7 +109,6 @@ class NodeReader:
         return self._shared[key]
 
 
-@collector_paused
 def _from_message(proto: Message, max_expanded_bytes: int) -> GraphDef:
     if has_misfit_fields(proto):
         raise FormatError("it is another kind of message. If it is a SavedModel, give its folder to load_saved_model.")

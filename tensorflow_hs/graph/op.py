@@ -7,7 +7,7 @@ import enum
 import importlib
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -101,6 +101,18 @@ class Op:
     def gradient(self, *tensors: Any, **_: Any) -> Any:
         """Given `dy, y, *inputs`, the gradient of each input, or a function to make it only if it is needed."""
         raise BuildError("has no gradient. Put `stop_gradient` round it if it should count as a constant.")
+
+    def batch(self, mapped: Sequence[bool], /, *inputs: Any, **_: Any) -> Any:
+        """The output for many examples at once, along a new first axis. Without one, `vmap` loops over the examples.
+
+        Args:
+            mapped: For each input, whether it has that axis. At least one does, and every input's rank is known.
+            inputs: The input tensors.
+
+        Returns:
+            A tensor with that axis (a sequence of them if the op has `outputs`), or None to ask for the loop.
+        """
+        return None
 
     def untyped(self) -> Any:
         """What `infer` would give, when the dtype of some input is not known."""

@@ -58,6 +58,7 @@ def _over(size: int | None, divisor: int | None, what: str) -> int | None:
 
 class SpaceToBatchND(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tblock_shape": 1, "Tpaddings": 2}
+    moves_data = True
 
     def infer(self, x: TensorType, block: TensorType, paddings: TensorType) -> TensorType:
         blocks = _blocks_in(x, block, paddings)
@@ -90,6 +91,7 @@ def space_to_batch_nd(
 
 class BatchToSpaceND(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tblock_shape": 1, "Tcrops": 2}
+    moves_data = True
 
     def infer(self, x: TensorType, block: TensorType, crops: TensorType) -> TensorType:
         blocks = _blocks_in(x, block, crops)
@@ -126,6 +128,7 @@ def batch_to_space_nd(x: TensorLike, block_shape: TensorLike, crops: TensorLike,
 class _Channels(Op, abstract=True):
     block_size: int
     data_format: str = "NHWC"
+    moves_data = True
 
     def infer(self, x: TensorType) -> TensorType:
         if self.block_size < 2:

@@ -55,6 +55,7 @@ def tile(x: TensorLike, multiples: TensorLike, **options: Unpack[OpOptions]) -> 
 
 class Roll(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tshift": 1, "Taxis": 2}
+    moves_data = True
 
     def infer(self, x: TensorType, shift: TensorType, axis: TensorType) -> TensorType:
         require(shift, INTEGERS)
@@ -84,6 +85,7 @@ class ReverseSequence(Op):
     seq_dim: int
     batch_dim: int = 0
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tlen": 1}
+    moves_data = True
 
     def infer(self, x: TensorType, lengths: TensorType) -> TensorType:
         require(lengths, INTEGERS)

@@ -28,6 +28,8 @@ def _with_diagonal(fresh: Array, diagonal: Array) -> Array:
 
 
 class MatrixDiag(Op):
+    moves_data = True
+
     def infer(self, x: TensorType) -> TensorType:
         if x.shape == ():
             raise ShapeError(f"needs a vector or a batch of them, but got {x}.")
@@ -46,6 +48,8 @@ def matrix_diag(diagonal: TensorLike, **options: Unpack[OpOptions]) -> Expr:
 
 
 class MatrixDiagPart(Op):
+    moves_data = True
+
     def infer(self, x: TensorType) -> TensorType:
         batch, rows, columns = matrices(x)
         if batch is None:
@@ -65,6 +69,7 @@ def matrix_diag_part(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
 
 
 class MatrixSetDiag(Op):
+    moves_data = True
     one_dtype = True
 
     def infer(self, x: TensorType, diagonal: TensorType) -> TensorType:
@@ -87,6 +92,7 @@ def matrix_set_diag(x: TensorLike, diagonal: TensorLike, **options: Unpack[OpOpt
 
 class MatrixBandPart(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tindex": 1}
+    moves_data = True
 
     def infer(self, x: TensorType, lower: TensorType, upper: TensorType) -> TensorType:
         same_dtype(lower, upper)

@@ -27,6 +27,7 @@ def blank(sizes: Sequence[int], dtype: DType) -> Array:
 
 class Fill(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"index_type": 0, "T": 1}
+    moves_data = True
 
     def infer(self, shape: TensorType, value: TensorType) -> TensorType:
         require_rank(value, 0, "a value")

@@ -31,6 +31,7 @@ from tensorflow_hs.ops.variables import read_value
 @dataclass(frozen=True)
 class DynamicPartition(Op):
     num_partitions: int
+    moves_data = True
 
     @property
     def outputs(self) -> int:
@@ -63,6 +64,7 @@ class DynamicStitch(Op):
     """Its inputs are the indices, and then as many tensors of data."""
 
     type_attrs: ClassVar[Mapping[str, int]] = {"T": -1}
+    moves_data = True
 
     def infer(self, *inputs: TensorType) -> TensorType:
         indices, xs = _halves(inputs)

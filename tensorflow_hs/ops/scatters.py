@@ -74,6 +74,7 @@ def _as_lists(indices: Tensor, updates: TensorLike) -> tuple[Tensor, TensorLike]
 
 class GatherNd(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"Tparams": 0, "Tindices": 1}
+    moves_data = True
 
     def infer(self, x: TensorType, indices: TensorType) -> TensorType:
         return TensorType(x.dtype, picked_shape(x.shape, indices))
@@ -119,6 +120,7 @@ def scatter_nd(indices: TensorLike, updates: TensorLike, shape: TensorLike, **op
 
 class TensorScatterUpdate(Copying):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tindices": 1}
+    moves_data = True
     data = (0, 2)
     kinds: ClassVar[str] = DATA
     combine: ClassVar[np.ufunc | None] = None
@@ -141,6 +143,7 @@ def tensor_scatter_nd_update(
 
 
 class TensorScatterAdd(TensorScatterUpdate):
+    moves_data = False
     kinds = NUMBERS
     combine: ClassVar[np.ufunc] = np.add
 

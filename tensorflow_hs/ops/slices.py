@@ -92,6 +92,7 @@ def _set_into(frame: Array, x: Array, paddings: Array) -> Array:
 
 class Pad(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tpaddings": 1}
+    moves_data = True
 
     def infer(self, x: TensorType, paddings: TensorType) -> TensorType:
         margins = margins_in(paddings, x.rank)
@@ -111,6 +112,7 @@ class Pad(Op):
 class PadV2(Op):
     """Its third input is what the margins hold."""
 
+    moves_data = True
     type_attrs = Pad.type_attrs
 
     def infer(self, x: TensorType, paddings: TensorType, value: TensorType) -> TensorType:
@@ -130,6 +132,7 @@ class PadV2(Op):
 class MirrorPad(Copying):
     mode: str
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tpaddings": 1}
+    moves_data = True
 
     def infer(self, x: TensorType, paddings: TensorType) -> TensorType:
         if self.mode not in ("REFLECT", "SYMMETRIC"):

@@ -99,6 +99,7 @@ class StridedSliceGrad(Strided):
     """Zeros of a shape, with its last input at the index."""
 
     type_attrs: ClassVar[Mapping[str, int]] = {"Index": 0, "T": 4}
+    moves_data = True
 
     def infer(self, shape: TensorType, *inputs: TensorType) -> TensorType:
         *bounds, part = inputs

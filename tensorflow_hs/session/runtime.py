@@ -9,7 +9,7 @@ import importlib
 import operator
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, TypedDict, TypeVar, cast
+from typing import Any, Literal, TypedDict, TypeVar, cast
 
 from tensorflow_hs.building.monad import Build, run_build
 from tensorflow_hs.building.nests import leaves, rebuild
@@ -17,7 +17,7 @@ from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.engines.interface import Engine
 from tensorflow_hs.engines.reference import ReferenceEngine
 from tensorflow_hs.engines.tiering import AutoEngine
-from tensorflow_hs.errors import RunError
+from tensorflow_hs.errors import KeywordError, RunError
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.state import EMPTY, GraphState
 from tensorflow_hs.monad.action import describe, is_function
@@ -44,6 +44,8 @@ class SessionOptions(TypedDict, total=False):
     """The address of a TensorFlow server, for engine="tensorflow"."""
     timeout: float | None
     """The seconds that a run may take on that engine: by default 60 with a `target`, and no limit without."""
+    compile: Literal["auto", "now", "never"]
+    """When the default engine compiles a plan: once it is hot, before its first run, or not at all."""
 
 
 class Runtime:
@@ -56,13 +58,20 @@ class Runtime:
         tracer: Tracer | None = None,
         target: str | None = None,
         timeout: float | None = None,
+        compile: str = "auto",
+        **unknown: object,
     ) -> None:
+        if unknown:
+            known = ", ".join(SessionOptions.__annotations__)
+            raise KeywordError(f"A session has no option {next(iter(unknown))!r}. Its options are {known}.")
+        if compile not in ("auto", "now", "never"):
+            raise RunError(f'`compile` is "auto", "now" or "never", but got {compile!r}.')
         if seed is not None and not hasattr(seed, "__index__"):
             raise RunError(f"A seed is an integer, but got {describe(seed)}.")
         if tracer is not None and (isinstance(tracer, type) or not is_function(tracer)):
             raise RunError(f"A tracer is a function of a NodeRun, or a `Profile()`, but got {describe(tracer)}.")
         self.resources = Resources(None if seed is None else operator.index(seed))
-        self.engine = _engine(engine, self.resources, tracer, target, timeout)
+        self.engine = _engine(engine, self.resources, tracer, target, timeout, compile)
         self.cache = RunCache(self.engine)
         self.state = EMPTY
         self.lock = threading.RLock()  # which only its holder can release
@@ -90,8 +99,10 @@ class Runtime:
 
 
 def _engine(
-    name: str, resources: Resources, tracer: Tracer | None, target: str | None, timeout: float | None
+    name: str, resources: Resources, tracer: Tracer | None, target: str | None, timeout: float | None, compile: str
 ) -> Engine:
+    if compile == "now" and name in ("reference", "tensorflow"):
+        raise RunError(f'compile="now" is for engine="auto", not {name!r}.')
     if name == "tensorflow":
         if tracer is not None:
             raise RunError('TensorFlow runs nodes out of our sight, so a `tracer` needs engine="auto" or "reference".')
@@ -101,7 +112,7 @@ def _engine(
         raise RunError(f'There is no engine {name!r}: choose "auto", "reference" or "tensorflow".')
     if target or timeout is not None:
         raise RunError(f'`target` and `timeout` are for engine="tensorflow", not {name!r}.')
-    return (AutoEngine if name == "auto" else ReferenceEngine)(resources, tracer)
+    return AutoEngine(resources, tracer, compile) if name == "auto" else ReferenceEngine(resources, tracer)
 
 
 class SessionInterpreter(Interpreter[GraphState]):

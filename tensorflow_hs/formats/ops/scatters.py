@@ -51,6 +51,7 @@ class TensorScatterSub(TensorScatterAdd):
 
 
 class TensorScatterMax(TensorScatterUpdate):
+    moves_data = False
     kinds = REALS
     combine: ClassVar[np.ufunc] = np.maximum
 

@@ -109,6 +109,7 @@ def reduce_sum(
 
 class BroadcastTo(Op):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tidx": 1}
+    moves_data = True
 
     def infer(self, x: TensorType, shape: TensorType) -> TensorType:
         sizes = sizes_in(shape)
