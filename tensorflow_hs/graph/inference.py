@@ -89,4 +89,6 @@ def _narrowed(value: object, x: TensorType) -> Array | None:
     array = np.asarray(value)
     if array.shape != x.shape:
         return None
+    if array.dtype.hasobject:  # a kernel that pads takes these for strings
+        array = np.where(array == b"", 0, array)
     return array if array.dtype.hasobject and None in array.ravel().tolist() else array.astype(x.dtype)
