@@ -16,7 +16,7 @@ import numpy as np
 from tensorflow_hs.building.monad import Build, as_graph_def
 from tensorflow_hs.errors import BuildError, RunError
 from tensorflow_hs.formats.files import PathLike, explained
-from tensorflow_hs.formats.graph_def import graph_to_bytes
+from tensorflow_hs.formats.graph_writing import graph_to_bytes
 from tensorflow_hs.formats.messages import new, parse, serialize
 from tensorflow_hs.formats.records import frame
 from tensorflow_hs.graph.dtypes import Array

@@ -202,7 +202,7 @@ def graph_to_bytes(graph: GraphDef, *, to_run: bool = True) -> bytes:
         return serialize(proto)
 
 
-def _is_text(path: PathLike) -> bool:
+def is_text(path: PathLike) -> bool:
     return Path(path).suffix.lower() in _TEXT_SUFFIXES
 
 
@@ -213,7 +213,7 @@ def read_graph_def(path: PathLike, *, max_expanded_bytes: int = MAX_EXPANDED_BYT
     over the whole file.
     """
     with explained(f"Cannot read the graph in {path}:"):
-        if _is_text(path):
+        if is_text(path):
             proto = parse_text("GraphDef", read_text(Path(path)))
         else:
             try:
@@ -235,4 +235,4 @@ def write_graph_def(graph: GraphDef, path: PathLike) -> None:
         raise FormatError(f"write_graph_def needs a GraphDef, not {type(graph).__name__}. `as_graph_def` makes one.")
     proto = _GraphWriter(graph, to_run=True).proto
     with explained(f"Cannot write the graph to {path}:"), replacing(path) as file:
-        file.write(as_text(proto).encode() if _is_text(path) else serialize(proto))
+        file.write(as_text(proto).encode() if is_text(path) else serialize(proto))

@@ -117,15 +117,29 @@ SCHEMA = {
         6 asset_file_def:[AssetFileDef]""",
     "MetaInfoDef": "2 stripped_op_list:OpList 4 tags:[string]",
     "OpList": "1 op:[OpDef]",
-    "SaverDef": "3 restore_op_name:string",
-    "CollectionDef": "1 node_list:NodeList?kind 5 any_list:AnyList?kind",
+    "SaverDef": "1 filename_tensor_name:string 2 save_tensor_name:string 3 restore_op_name:string 7 version:int32",
+    "VariableDef": """1 variable_name:string 2 initializer_name:string 3 snapshot_name:string 5 is_resource:bool
+        7 trainable:bool""",
+    "CollectionDef": "1 node_list:NodeList?kind 2 bytes_list:BytesList?kind 5 any_list:AnyList?kind",
     "AnyList": "1 value:[google.protobuf.Any]",
     "NodeList": "1 value:[string]",
-    "SignatureDef": "1 inputs:{string,TensorInfo} 2 outputs:{string,TensorInfo} 4 defaults:{string,TensorProto}",
-    "TensorInfo": "1 name:string?encoding 4 coo_sparse:CooSparse?encoding 5 composite_tensor:CompositeTensor?encoding",
+    "SignatureDef": """1 inputs:{string,TensorInfo} 2 outputs:{string,TensorInfo} 3 method_name:string
+        4 defaults:{string,TensorProto}""",
+    "TensorInfo": """1 name:string?encoding 2 dtype:DataType 3 tensor_shape:TensorShapeProto
+        4 coo_sparse:CooSparse?encoding 5 composite_tensor:CompositeTensor?encoding""",
     "CooSparse": "1 values_tensor_name:string 2 indices_tensor_name:string 3 dense_shape_tensor_name:string",
     "CompositeTensor": "2 components:[TensorInfo]",
     "AssetFileDef": "1 tensor_info:TensorInfo 2 filename:string",
+    # Examples
+    "Example": "1 features:Features",
+    "SequenceExample": "1 context:Features 2 feature_lists:FeatureLists",
+    "Features": "1 feature:{string,Feature}",
+    "FeatureLists": "1 feature_list:{string,FeatureList}",
+    "FeatureList": "1 feature:[Feature]",
+    "Feature": "1 bytes_list:BytesList?kind 2 float_list:FloatList?kind 3 int64_list:Int64List?kind",
+    "BytesList": "1 value:[bytes]",
+    "FloatList": "1 value:[float]",
+    "Int64List": "1 value:[int64]",
     # Logs
     "Event": """1 wall_time:double 2 step:int64 3 file_version:string?what 4 graph_def:bytes?what
         5 summary:Summary?what""",

@@ -5,7 +5,8 @@ A table is blocks of keys and values, then an index block that locates them, the
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 from tensorflow_hs.errors import FormatError
 from tensorflow_hs.formats.checksum import checksum
@@ -108,3 +109,26 @@ def unsnappy(data: bytes) -> bytes:
     if len(out) != size:
         raise FormatError("it is corrupt: a compressed block has the wrong size.")
     return bytes(out)
+
+
+def varint(number: int) -> bytes:
+    """What `Cursor.varint` reads."""
+    *low, top = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
+    return bytes([*(bits | 0x80 for bits in low), top])
+
+
+def table_of(rows: Mapping[bytes, bytes]) -> bytes:
+    """What `entries` reads: one block of all the rows, an empty one where filters would be, and the index."""
+    table, locations = b"", list[bytes]()
+    for pairs in (sorted(rows.items()), [], None):
+        block = _block_of([(max(rows), locations[0])] if pairs is None else pairs)
+        locations.append(varint(len(table)) + varint(len(block)))
+        table += block + _PLAIN + checksum(block, _PLAIN).to_bytes(4, "little")
+    return table + b"".join(locations[1:]).ljust(_FOOTER - len(_MAGIC), b"\0") + _MAGIC
+
+
+def _block_of(pairs: Sequence[tuple[bytes, bytes]]) -> bytes:
+    """Every key is written whole, so a binary search may start at any."""
+    rows = [b"\0" + varint(len(key)) + varint(len(value)) + key + value for key, value in pairs]
+    starts = [0, *itertools.accumulate(map(len, rows[:-1]))]
+    return b"".join([*rows, *(number.to_bytes(4, "little") for number in [*starts, len(starts)])])

@@ -1,5 +1,6 @@
 """The TensorFlow engine. CI also runs the tests of sessions and gradients on it, with ENGINES=tensorflow."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -122,3 +123,22 @@ def test_two_workers_train_on_a_server_and_a_lost_one_is_an_error(tf):
         pytest.skip(printed)
     assert "y = 3.000 x + 8.000" in printed
     assert "Without worker 1: The cluster at grpc://localhost:2223 has lost a task" in printed
+
+
+EMPTY_BATCHES = """
+import numpy as np, tensorflow_hs as hs
+with hs.open_session(engine="tensorflow") as s:
+    x = s.perform(hs.placeholder([None, 4, 4, 2]))
+    for y in [hs.max_pool(x, 2, 2), hs.avg_pool(x, 2, 2), hs.conv2d(x, np.ones((3, 3, 2, 5), "f"))]:
+        for fetch in [y, *s.perform(hs.gradients(hs.square(y), [x]))]:
+            assert s.run(fetch, {x: np.ones((1, 4, 4, 2), "f")}).shape == (1, *fetch.shape[1:])
+            try:
+                assert s.run(fetch, {x: np.ones((0, 4, 4, 2), "f")}).shape == (0, *fetch.shape[1:])
+            except hs.RunError as error:
+                assert "oneDNN" in str(error), error
+"""
+
+
+@pytest.mark.slow
+def test_under_onednn_an_empty_batch_gives_its_shape_or_an_error(tf):
+    subprocess.run([sys.executable, "-c", EMPTY_BATCHES], env={**os.environ, "TF_ENABLE_ONEDNN_OPTS": "1"}, check=True)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tensorflow_hs as hs
-from tensorflow_hs.formats.graph_def import graph_to_bytes
+from tensorflow_hs.formats.graph_writing import graph_to_bytes
 from tensorflow_hs.formats.messages import parse, parse_text, serialize
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Dims

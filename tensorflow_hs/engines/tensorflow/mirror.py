@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 from tensorflow_hs.errors import FormatError, RunError, extra
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.order import ancestors
-from tensorflow_hs.graph.records import GraphDef, NodeDef, Output
+from tensorflow_hs.graph.records import GraphDef, NodeDef, Output, spell
 from tensorflow_hs.graph.shapes import is_static
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.ops.assignment import Assignment
@@ -20,11 +21,13 @@ from tensorflow_hs.running.streams import Random, kind_of
 
 with extra("tensorflow"):
     import tensorflow as tf
+    from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
-    from tensorflow_hs.engines.tensorflow.widening import create_widened
-    from tensorflow_hs.formats.graph_def import graph_to_bytes
+    from tensorflow_hs.formats.graph_writing import graph_to_bytes
+    from tensorflow_hs.formats.widening import widened
 
 _REFUSALS = (ValueError, TypeError, RuntimeError, AssertionError, tf.errors.OpError)
+_SPATIAL = ("Conv2D", "Conv3D", "DepthwiseConv", "MaxPool", "AvgPool", "FusedBatchNorm")
 
 
 class Mirror:
@@ -50,24 +53,26 @@ class Mirror:
         nodes = ancestors(graph.by_name.__getitem__, roots)
         found = {node.name: self._theirs[id(node)] for node in nodes if id(node) in self._theirs}
         new = [node for node in nodes if node.name not in found]
+        parts = [widened(self._seeded(node), graph) for node in new]
         try:
-            protos = tf.compat.v1.GraphDef.FromString(graph_to_bytes(GraphDef([self._seeded(node) for node in new])))
+            protos = tf.compat.v1.GraphDef.FromString(graph_to_bytes(GraphDef(chain.from_iterable(parts))))
         except FormatError as error:
             raise RunError(f"TensorFlow cannot run this graph. {error.message}", error.origin) from None
         with self.graph.as_default():
             if protos.library.function:
                 tf.import_graph_def(tf.compat.v1.GraphDef(library=protos.library, versions=protos.versions))
-            for node, proto in zip(new, protos.node):
+            written = iter(protos.node)
+            for node, each in zip(new, parts):
                 self._check_device(node)
                 try:
-                    made = self._create(node, proto, graph, found)
+                    made = self._create(node, list(islice(written, len(each))), graph, found)
                 except _REFUSALS as error:
                     raise RunError(f"TensorFlow refuses {node.op} {node.name!r}: {error}", node.origin) from error
                 found[node.name] = self._theirs[id(node)] = made
                 self.ours[made.name] = node
         return found
 
-    def _create(self, node: NodeDef, proto: Any, graph: NodeTable, found: dict[str, Any]) -> Any:
+    def _create(self, node: NodeDef, protos: Sequence[Any], graph: NodeTable, found: dict[str, Any]) -> Any:
         outputs = [Output.parse(operand) for operand in node.operands]
         inputs = [found[x.name].outputs[x.index] for x in outputs]
         with self.graph.device(node.device or None):
@@ -79,24 +84,41 @@ class Mirror:
                     if not is_static(value.shape) and place.shape is not None and len(values) == len(wanted):
                         inputs[at] = tf.ensure_shape(inputs[at], place.shape, name=f"{node.name}/fits")
                         self.ours[inputs[at].op.name] = node
-            with self.graph.control_dependencies([found[name] for name in node.control_inputs]):
-                # A colocation constraint names a node, which may have another name here, or not be here at all.
-                attrs = {key: value for key, value in proto.attr.items() if key != "_class"}
-                return self._create_op(node, inputs, attrs)
+            controls = [found[name] for name in node.control_inputs]
+            if node.op.startswith(_SPATIAL) and IsMklEnabled():
+                controls += self._not_empty(node, inputs)
+            with self.graph.control_dependencies(controls):
+                return self._create_op(node, inputs, protos)
 
-    def _create_op(self, node: NodeDef, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Any:
+    def _not_empty(self, node: NodeDef, inputs: Sequence[Any]) -> list[Any]:
+        """oneDNN's convolutions and pools give the wrong shape for an empty batch, or end the process."""
+        why = "oneDNN cannot take an empty tensor. Set TF_ENABLE_ONEDNN_OPTS=0 before TensorFlow is imported."
+        doubted = [x for x in inputs if x.shape.rank != 1 and not x.shape.num_elements()]
+        checks = [tf.raw_ops.Assert(condition=tf.size(x, tf.int64) > 0, data=[why]) for x in doubted]
+        self.ours.update((check.name, node) for check in checks)
+        return checks
+
+    def _create_op(self, node: NodeDef, inputs: Sequence[Any], protos: Sequence[Any]) -> Any:
         """An op may pass on the very memory of a reference variable, which a later write would change. So it is copied:
         after a pure op, which may have taken only a few rows, and before any other."""
-        op, name = node.definition, node.name.strip("_/")
+        op = node.definition
         is_read = [x.dtype != x.dtype.base_dtype and (at or not op.takes_ref) for at, x in enumerate(inputs)]
         if not op.built_in or op.effect is not Effect.NONE:
             inputs = [tf.raw_ops.DeepCopy(x=x) if read and op.built_in else x for x, read in zip(inputs, is_read)]
-            return self.graph.create_op(node.op, inputs, name=name, attrs=attrs)
-        made = create_widened(self.graph, node.op, inputs, name, attrs)
-        self.ours[made[0].name] = node
-        if not any(is_read) or not made[-1].outputs:
-            return made[-1]
-        return tf.identity_n([tf.raw_ops.DeepCopy(x=y) for y in made[-1].outputs], name=f"{name}/copied")[0].op
+            return self._copy(protos[0], inputs)
+        tensors = dict(zip(node.operands, inputs))
+        for proto in protos:  # several, if it is widened
+            made = self._copy(proto, [tensors[str(Output.parse(x))] for x in proto.input if not x.startswith("^")])
+            tensors.update((spell(proto.name, index), y) for index, y in enumerate(made.outputs))
+            self.ours[made.name] = node
+        if not any(is_read) or not made.outputs:
+            return made
+        return tf.identity_n([tf.raw_ops.DeepCopy(x=y) for y in made.outputs], name=f"{made.name}/copied")[0].op
+
+    def _copy(self, proto: Any, inputs: Sequence[Any]) -> Any:
+        # A colocation constraint names a node, which may have another name here, or not be here at all.
+        attrs = {key: value for key, value in proto.attr.items() if key != "_class"}
+        return self.graph.create_op(proto.op, inputs, name=proto.name.strip("_/"), attrs=attrs)
 
     def _seeded(self, node: NodeDef) -> NodeDef:
         """Gives a random node a seed of its own, from the session's and from nothing that an unrelated op changes."""
