@@ -189,6 +189,7 @@ if _typing.TYPE_CHECKING:
     from tensorflow_hs.formats.checkpoint import read_checkpoint
     from tensorflow_hs.formats.events import EventWriter, event_writer
     from tensorflow_hs.formats.graph_def import read_graph_def, write_graph_def
+    from tensorflow_hs.formats.model_writing import write_saved_model
     from tensorflow_hs.formats.records import read_records, write_records
     from tensorflow_hs.formats.saved_model import Signature, load_saved_model
     from tensorflow_hs.formats.summaries import histogram_summary, image_summary, merge_all_summaries, scalar_summary
@@ -201,6 +202,7 @@ _LAZY_MODULES = {
     "formats.records": ["read_records", "write_records"],
     "formats.saved_model": ["Signature", "load_saved_model"],
     "formats.summaries": ["histogram_summary", "image_summary", "merge_all_summaries", "scalar_summary"],
+    "formats.model_writing": ["write_saved_model"],
     "viz": ["Picture", "Profile", "Trace", "TraceStep", "check_numerics", "draw", "trace"],
 }
 
@@ -244,8 +246,8 @@ __all__ = [
     "to_value", "top_k", "trace", "trainable_variables", "transpose", "truncated_normal", "try_session", "unique",
     "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sum", "unstack",
     "variable", "where", "with_clipping", "with_control_dependencies", "with_device", "with_name_scope",
-    "with_node_dependencies", "with_state_lens", "write_graph_def", "write_records", "zero_initialized_variable",
-    "zeros", "zeros_like", "zeta",
+    "with_node_dependencies", "with_state_lens", "write_graph_def", "write_records", "write_saved_model",
+    "zero_initialized_variable", "zeros", "zeros_like", "zeta",
 ]  # fmt: skip
 
 if not _typing.TYPE_CHECKING:  # so that mypy still reports a misspelt name
