@@ -13,10 +13,10 @@ from tensorflow_hs.building.constants import alike
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, operator
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import NUMBERS, Array
-from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Elementwise, Gradients
+from tensorflow_hs.ops.batching import Batchwise
 from tensorflow_hs.ops.casting import conjugate, is_kind, widened
 
 
@@ -44,7 +44,8 @@ def add(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     return apply(AddV2() if is_kind(a, "u") else Add(), a, b, **options)
 
 
-class AddN(Op):
+class AddN(Batchwise):
+    operands = None
     one_dtype = True
 
     def infer(self, *terms: TensorType) -> TensorType:

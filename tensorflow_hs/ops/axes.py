@@ -17,6 +17,12 @@ from tensorflow_hs.graph.shapes import as_axes
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    example_rank,
+    past_examples,
+    prepended,
+)
 from tensorflow_hs.ops.shapes import rank, size, vector
 
 
@@ -42,6 +48,9 @@ class Transpose(Op):
         if known is not None:
             return [transpose(dy, np.argsort(known % max(known.size, 1)).tolist()), None]
         return [transpose(dy, apply(InvertPermutation(), perm % size(perm, perm.dtype))), None]
+
+    def batch(self, mapped: Mapped, x: Tensor, perm: Tensor) -> Tensor | None:
+        return None if mapped[1] else apply(self, x, prepended(0, past_examples(perm, example_rank(x))))
 
 
 def transpose(x: TensorLike, axes: TensorLike | None = None, **options: Unpack[OpOptions]) -> Expr:
@@ -81,6 +90,9 @@ class ReverseV2(Op):
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axes: Tensor) -> Gradients:
         return [reverse(dy, axes), None]
+
+    def batch(self, mapped: Mapped, x: Tensor, axes: Tensor) -> Tensor | None:
+        return None if mapped[1] else apply(self, x, past_examples(axes, example_rank(x)))
 
 
 def reverse(x: TensorLike, axis: TensorLike | None = None, **options: Unpack[OpOptions]) -> Expr:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from tensorflow_hs.building.apply import apply
 from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.building.tensor import Tensor, TensorLike
 from tensorflow_hs.errors import BuildError
@@ -15,6 +16,11 @@ from tensorflow_hs.graph.dtypes import INT32, NUMBERS, DType
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import broadcast
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    aligned,
+    all_mapped,
+)
 
 Gradients: TypeAlias = Sequence[Tensor | None]
 """One for each input; None where nothing flows back."""
@@ -59,6 +65,9 @@ class Elementwise(Op, abstract=True):
         if self.result is not None:
             return TensorType(self.result, shape)
         return x if shape is x.shape and x.known is None else TensorType(x.dtype, shape)
+
+    def batch(self, mapped: Mapped, /, *inputs: Any, **_: Any) -> Any:
+        return apply(self, *(aligned if self.broadcasts else all_mapped)(mapped, inputs))
 
 
 def integers(x: TensorLike | Sequence[int | Tensor | None]) -> Tensor:

@@ -21,6 +21,7 @@ from tensorflow_hs.graph.dtypes import FLOAT32, INT64, Array, DType, DTypeLike, 
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Elementwise, Gradients
+from tensorflow_hs.ops.batching import Batchwise
 from tensorflow_hs.ops.fills import zeros_like
 from tensorflow_hs.ops.sources import identity
 
@@ -42,7 +43,7 @@ def widened(x: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Cast(Op):
+class Cast(Batchwise):
     DstT: DType
     Truncate: bool = False
     moves_data = True

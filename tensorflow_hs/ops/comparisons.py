@@ -17,6 +17,10 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import broadcast, is_static
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Elementwise, Gradients
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    aligned,
+)
 
 
 class Test(Elementwise, abstract=True):
@@ -44,6 +48,9 @@ class Equal(Test):
 
     def kernel(self, a: Array, b: Array) -> Any:
         return np.equal(a, b) if self.incompatible_shape_error or _broadcastable(a.shape, b.shape) else np.False_
+
+    def batch(self, mapped: Mapped, /, *inputs: Any, **_: Any) -> Any:
+        return super().batch(mapped, *inputs) if self.incompatible_shape_error else None
 
 
 def _broadcastable(a: Any, b: Any) -> bool:
@@ -164,6 +171,9 @@ class SelectV2(Op):
 
     def gradient(self, dy: Tensor, y: Tensor, condition: Tensor, a: Tensor, b: Tensor) -> Gradients:
         return [None, *routed(dy, condition)]
+
+    def batch(self, mapped: Mapped, *inputs: Tensor) -> Tensor:
+        return apply(self, *aligned(mapped, inputs))
 
 
 def where(condition: TensorLike, x: TensorLike, y: TensorLike, **options: Unpack[OpOptions]) -> Expr:

@@ -19,6 +19,15 @@ from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    all_mapped,
+    example_rank,
+    in_one_batch,
+    moved,
+    past_examples,
+    prepended,
+)
 from tensorflow_hs.ops.indices import as_indices
 from tensorflow_hs.ops.joins import stack
 from tensorflow_hs.ops.reductions.sums import reduce_sum
@@ -47,6 +56,9 @@ class Tile(Op):
         copies = reshape(dy, reshape(stack([multiples, sizes_like(x, multiples)], 1), [-1]))
         return [reshape_like(reduce_sum(copies, 2 * ranges.range(size(multiples))), x), None]
 
+    def batch(self, mapped: Mapped, x: Tensor, multiples: Tensor) -> Tensor | None:
+        return None if mapped[1] else apply(self, x, prepended(1, multiples))
+
 
 def tile(x: TensorLike, multiples: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """The tensor repeated, `multiples[i]` times along axis `i`."""
@@ -73,6 +85,9 @@ class Roll(Op):
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, shift: Tensor, axis: Tensor) -> Gradients:
         return [roll(dy, -shift, axis), None, None]
+
+    def batch(self, mapped: Mapped, x: Tensor, shift: Tensor, axis: Tensor) -> Tensor | None:
+        return None if any(mapped[1:]) else apply(self, x, shift, past_examples(axis, example_rank(x)))
 
 
 def roll(x: TensorLike, shift: TensorLike, axis: TensorLike, **options: Unpack[OpOptions]) -> Expr:
@@ -109,6 +124,14 @@ class ReverseSequence(Op):
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, lengths: Tensor) -> Gradients:
         return [apply(self, dy, lengths), None]
+
+    def batch(self, mapped: Mapped, x: Tensor, lengths: Tensor) -> Tensor:
+        x, lengths = all_mapped(mapped, [x, lengths])
+        rows = moved(x, self.batch_dim + 1, 1)
+        turned = in_one_batch(
+            ReverseSequence(self.seq_dim + (self.seq_dim < self.batch_dim)), [True, True], [rows, lengths]
+        )
+        return moved(turned, 1, self.batch_dim + 1)
 
 
 def reverse_sequence(

@@ -11,10 +11,10 @@ from tensorflow_hs.building.apply import OpOptions, apply
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import Array
-from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, show
 from tensorflow_hs.graph.types import TensorType, same_dtype
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import Batchwise
 from tensorflow_hs.ops.fills import blank, filled_like
 from tensorflow_hs.ops.indices import of_one_dtype
 from tensorflow_hs.ops.matmul import matrices
@@ -27,7 +27,7 @@ def _with_diagonal(fresh: Array, diagonal: Array) -> Array:
     return fresh
 
 
-class MatrixDiag(Op):
+class MatrixDiag(Batchwise):
     moves_data = True
 
     def infer(self, x: TensorType) -> TensorType:
@@ -47,7 +47,7 @@ def matrix_diag(diagonal: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     return apply(MatrixDiag(), diagonal, **options)
 
 
-class MatrixDiagPart(Op):
+class MatrixDiagPart(Batchwise):
     moves_data = True
 
     def infer(self, x: TensorType) -> TensorType:
@@ -68,7 +68,8 @@ def matrix_diag_part(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     return apply(MatrixDiagPart(), x, **options)
 
 
-class MatrixSetDiag(Op):
+class MatrixSetDiag(Batchwise):
+    operands = 2
     moves_data = True
     one_dtype = True
 
@@ -90,7 +91,7 @@ def matrix_set_diag(x: TensorLike, diagonal: TensorLike, **options: Unpack[OpOpt
     return apply(MatrixSetDiag(), x, diagonal, **options)
 
 
-class MatrixBandPart(Op):
+class MatrixBandPart(Batchwise):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tindex": 1}
     moves_data = True
 

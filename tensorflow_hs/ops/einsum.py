@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
+import string
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
@@ -23,6 +24,9 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, broadcast
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import (
+    Mapped,
+)
 from tensorflow_hs.ops.casting import cast, conjugate, is_kind, widened
 from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.reductions.sums import total, unbroadcast
@@ -107,6 +111,15 @@ class Einsum(Op):
             _pulled_back(own, x, [(output, dy), *[(s, conjugate(other)) for s, other in pairs[:at] + pairs[at + 1 :]]])
             for at, (own, x) in enumerate(pairs)
         ]
+
+    def batch(self, mapped: Mapped, *operands: Tensor) -> Tensor | None:
+        spare = next((letter for letter in string.ascii_letters if letter not in self.equation), None)
+        if spare is None:
+            return None
+        subscripts, output = _parse(self.equation)
+        return _contract(
+            [(spare * flag + own, x) for flag, own, x in zip(mapped, subscripts, operands)], spare + output
+        )
 
 
 def _contract(terms: Sequence[tuple[str, Tensor]], output: str, **options: Unpack[OpOptions]) -> Expr:

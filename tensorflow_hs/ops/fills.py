@@ -16,7 +16,11 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import is_static
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.reductions.sums import reduce_sum
+from tensorflow_hs.ops.batching import (
+    Batchwise,
+    Mapped,
+)
+from tensorflow_hs.ops.reductions.sums import BroadcastTo, reduce_sum
 from tensorflow_hs.ops.shapes import shape_of, sizes_in, vector
 
 
@@ -39,6 +43,9 @@ class Fill(Op):
     def gradient(self, dy: Tensor, y: Tensor, shape: Tensor, value: Tensor) -> Gradients:
         return [None, reduce_sum(dy)]
 
+    def batch(self, mapped: Mapped, shape: Tensor, value: Tensor) -> Tensor | None:
+        return BroadcastTo().batch(mapped[::-1], value, shape)
+
 
 def fill(shape: TensorLike, value: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """A tensor of this shape, with `value` for every element."""
@@ -57,7 +64,7 @@ def ones(shape: TensorLike, dtype: DTypeLike = np.float32, **options: Unpack[OpO
     return fill(shape, np.ones((), as_dtype(dtype)), **options)
 
 
-class ZerosLike(Op):
+class ZerosLike(Batchwise):
     def infer(self, x: TensorType) -> TensorType:
         require(x, DATA)
         return TensorType(x.dtype, x.shape)

@@ -20,10 +20,20 @@ from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    all_mapped,
+    example_rank,
+    moved,
+    raised_to,
+    sizes_of,
+)
+from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.fills import fill
 from tensorflow_hs.ops.indices import as_indices, check_bounds, row_shape
 from tensorflow_hs.ops.joins import concat
+from tensorflow_hs.ops.piecewise import maximum, minimum
 from tensorflow_hs.ops.shapes import count_in, int_in, rank, reshape, shape_of, size, size_along
 
 
@@ -98,6 +108,16 @@ class GatherV2(Copying):
             return [unsorted_segment_sum(dy, indices, size_along(x, 0)), None, None]
         return super().gradient(dy, y, *inputs)
 
+    def batch(self, mapped: Mapped, x: Tensor, indices: Tensor, axis: Tensor) -> Tensor | None:
+        given = None if mapped[2] else int_in(axis.type)
+        if given is None:
+            return None
+        at, shared = given % example_rank(x, mapped[0]), self._batch(example_rank(indices, mapped[1]))
+        if shared or (mapped[0] and mapped[1]):
+            x, indices = all_mapped(mapped, [x, indices])
+            return gather(x, indices, at + 1, shared + 1)
+        return gather(x, indices, at + 1) if mapped[0] else moved(gather(x, indices, at), at, 0)
+
 
 def gather(
     x: TensorLike,
@@ -158,6 +178,19 @@ class UnsortedSegmentSum(Op):
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, ids: Tensor, count: Tensor) -> Gradients:
         return [rows_or_zeros(dy, ids), None, None]
 
+    def batch(self, mapped: Mapped, x: Tensor, ids: Tensor, count: Tensor) -> Tensor | None:
+        if mapped[2]:
+            return None
+        if not mapped[1]:
+            return moved(apply(self, moved(x, 0, example_rank(ids, False)), ids, count), 1, 0)
+        x, ids = all_mapped(mapped, [x, ids])
+        examples, segments = cast(sizes_of(ids)[0], INT64), cast(count, INT64)
+        # The examples of a segment lie side by side, so that an id which was out of range stays so.
+        ids = minimum(maximum(cast(ids, INT64), -1), segments) * examples
+        ids += raised_to(ranges.range(examples), example_rank(ids))
+        sums = apply(self, x, ids, segments * examples)
+        return moved(reshape(sums, [segments, examples, *[cast(n, INT64) for n in sizes_of(sums)[1:]]]), 1, 0)
+
 
 def rows_or_zeros(table: Tensor, ids: Tensor) -> Tensor:
     """`gather`, with a row of zeros for a negative id."""
@@ -173,3 +206,13 @@ def unsorted_segment_sum(
 ) -> Expr:
     """For each id below `num_segments`, the sum of the rows that have it. Rows with a negative id are left out."""
     return apply(UnsortedSegmentSum(), x, as_indices(segment_ids), as_indices(num_segments), **options)
+
+
+def from_the_front(indices: Tensor, x: Tensor, axis: int) -> Tensor:
+    """The indices with the size added to each negative one. One that was out of bounds stays so."""
+    known = indices.type.value
+    if known is not None and not (known < 0).any():
+        return indices
+    size = size_along(x, axis)
+    size = size if isinstance(size, int) or indices.dtype != INT64 else cast(size, INT64)
+    return where((indices < 0) & (indices >= -size), indices + size, indices)

@@ -15,14 +15,12 @@ from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import BOOL, INT32, INT64, INTEGERS
 from tensorflow_hs.ops.axes import transpose
 from tensorflow_hs.ops.casting import cast
-from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.fills import zeros_like
-from tensorflow_hs.ops.gathers import gather
+from tensorflow_hs.ops.gathers import from_the_front, gather
 from tensorflow_hs.ops.indices import as_indices, of_one_dtype
 from tensorflow_hs.ops.joins import stack
 from tensorflow_hs.ops.partitions import dynamic_partition
 from tensorflow_hs.ops.scatters import gather_nd
-from tensorflow_hs.ops.shapes import size_along
 from tensorflow_hs.ops.strides import StridedSlice
 
 MAX_ITEMS = 31  # each takes a bit of an int32 mask
@@ -48,7 +46,7 @@ def _picked(x: Tensor, items: list[Any], places: list[int]) -> Expr:
     whole = all(item == slice(None) for item in basic) and len(basic) <= len(x.shape or [None])
     part = x if whole else _sliced(x, basic)
     axes = [_axis_at(basic, at) for at in places]
-    arrays = [_from_the_front(items[at], part, axis) for at, axis in zip(places, axes)]
+    arrays = [from_the_front(items[at], part, axis) for at, axis in zip(places, axes)]
     # As numpy has it, integers count as arrays here, and the new axes come first if anything stands between them.
     advanced = [at for at, item in enumerate(items) if _is_scalar(item)]
     in_place = advanced[-1] - advanced[0] < len(advanced)
@@ -99,16 +97,6 @@ def _integers(item: Any) -> int | Tensor:
     if found.dtype is not None and found.dtype.kind not in "b" + INTEGERS:
         raise DTypeError(f"An index holds integers, slices, None and `...`, but got {found.type}. Use `cast`.")
     return as_indices(found)
-
-
-def _from_the_front(indices: Tensor, x: Tensor, axis: int) -> Tensor:
-    """The indices with the size added to each negative one. One that was out of bounds stays so."""
-    known = indices.type.value
-    if known is not None and not (known < 0).any():
-        return indices
-    size = size_along(x, axis)
-    size = size if isinstance(size, int) or indices.dtype != INT64 else cast(size, INT64)
-    return where((indices < 0) & (indices >= -size), indices + size, indices)
 
 
 def _sliced(x: Tensor, items: Sequence[Any]) -> Expr:

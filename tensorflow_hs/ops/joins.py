@@ -21,6 +21,12 @@ from tensorflow_hs.graph.shapes import Shape, as_axis, compatible, merge, show
 from tensorflow_hs.graph.types import TensorType, require_rank, same_dtype
 from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    all_mapped,
+    example_rank,
+    past_examples,
+)
 from tensorflow_hs.ops.indices import as_indices, as_int32
 from tensorflow_hs.ops.shapes import axis_of, int_in, size_along
 
@@ -80,6 +86,9 @@ class Pack(Op):
     def gradient(self, dy: Tensor, y: Tensor, *xs: Tensor) -> Gradients:
         return unstack(dy, self.axis, num=len(xs))
 
+    def batch(self, mapped: Mapped, *xs: Tensor) -> Tensor:
+        return stack(all_mapped(mapped, xs), self.axis + (self.axis >= 0))
+
 
 @operator("Pack")
 def stack(xs: Iterable[TensorLike], axis: int = 0, **options: typing.Unpack[OpOptions]) -> Expr:
@@ -110,6 +119,9 @@ class Unpack(Op):
 
     def gradient(self, dys: Sequence[Tensor], ys: Sequence[Tensor], x: Tensor) -> Gradients:
         return [stack(dys, self.axis)]
+
+    def batch(self, mapped: Mapped, x: Tensor) -> list[Expr]:
+        return unstack(x, self.axis + (self.axis >= 0), num=self.num)
 
 
 def unstack(x: TensorLike, axis: int = 0, *, num: int | None = None, **options: typing.Unpack[OpOptions]) -> list[Expr]:
@@ -153,6 +165,12 @@ class ConcatV2(Op):
         axis = axis_of(inputs[-1])
         return [*split(dy, [size_along(x, axis) for x in inputs[:-1]], axis), None]
 
+    def batch(self, mapped: Mapped, *inputs: Tensor) -> Tensor | None:
+        if mapped[-1]:
+            return None
+        xs = all_mapped(mapped, inputs[:-1])
+        return concat(xs, past_examples(inputs[-1], example_rank(xs[0])))
+
 
 def concat(xs: Iterable[TensorLike], axis: int | Tensor = 0, **options: typing.Unpack[OpOptions]) -> Expr:
     """Tensors joined along an axis that they have already. Their other sizes must be equal.
@@ -190,6 +208,9 @@ class Split(Op):
     def gradient(self, dys: Sequence[Tensor], ys: Sequence[Tensor], axis: Tensor, x: Tensor) -> Gradients:
         return [None, dys[0] if len(dys) == 1 else concat(dys, axis_of(axis))]
 
+    def batch(self, mapped: Mapped, axis: Tensor, x: Tensor) -> list[Expr] | None:
+        return None if mapped[0] else apply_many(self, past_examples(axis, example_rank(x)), x)
+
 
 @dataclass(frozen=True)
 class SplitV(Op):
@@ -215,6 +236,9 @@ class SplitV(Op):
         self, dys: Sequence[Tensor], ys: Sequence[Tensor], x: Tensor, sizes: Tensor, axis: Tensor
     ) -> Gradients:
         return [dys[0] if len(dys) == 1 else concat(dys, axis_of(axis)), None, None]
+
+    def batch(self, mapped: Mapped, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Expr] | None:
+        return None if any(mapped[1:]) else apply_many(self, x, sizes, past_examples(axis, example_rank(x)))
 
 
 def _size_on(x: TensorType, axis: int | None) -> int | None:

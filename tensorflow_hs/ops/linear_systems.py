@@ -18,11 +18,20 @@ from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import (
+    Batchwise,
+    Mapped,
+    aligned,
+    all_mapped,
+    example_rank,
+    moved,
+    sizes_of,
+)
 from tensorflow_hs.ops.casting import complex, conj, conjugate, imag, is_kind, real
 from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.matmul import BatchMatMulV2, adjoint, matrices, matrix_transpose
 from tensorflow_hs.ops.reductions.sums import unbroadcast_batch
-from tensorflow_hs.ops.shapes import size_along
+from tensorflow_hs.ops.shapes import reshape, size_along
 
 
 def _square(x: TensorType) -> tuple[Shape, int | None]:
@@ -57,7 +66,7 @@ def _times(a: Tensor, b: Tensor, adjoint_a: bool = False, adjoint_b: bool = Fals
 
 
 @dataclass(frozen=True)
-class MatrixInverse(Op):
+class MatrixInverse(Batchwise):
     adjoint: bool = False
 
     def infer(self, x: TensorType) -> TensorType:
@@ -77,7 +86,7 @@ def matrix_inverse(x: TensorLike, adjoint: bool = False, **options: Unpack[OpOpt
     return apply(MatrixInverse(static_bool(adjoint, "matrix_inverse", "adjoint")), x, **options)
 
 
-class MatrixDeterminant(Op):
+class MatrixDeterminant(Batchwise):
     def infer(self, x: TensorType) -> TensorType:
         return batch_of(x.dtype, _square(x)[0])
 
@@ -93,7 +102,7 @@ def matrix_determinant(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     return apply(MatrixDeterminant(), x, **options)
 
 
-class LogMatrixDeterminant(Op):
+class LogMatrixDeterminant(Batchwise):
     outputs = 2
 
     def infer(self, x: TensorType) -> list[TensorType]:
@@ -133,6 +142,15 @@ class MatrixSolve(Op):
         db = apply(replace(self, adjoint=not self.adjoint), a, dy)
         return [-(_times(y, db, False, True) if self.adjoint else _times(db, y, False, True)), db]
 
+    def batch(self, mapped: Mapped, a: Tensor, b: Tensor) -> Tensor:
+        if mapped[0]:
+            return apply(self, *aligned([True, True], all_mapped(mapped, [a, b])))
+        columns = moved(b, 0, example_rank(b))  # so that the matrix is factored once
+        *front, width, count = sizes_of(columns)
+        solution = apply(self, a, reshape(columns, [*front, width * count]))
+        *front, _ = sizes_of(solution)
+        return moved(reshape(solution, [*front, width, count]), len(front) + 1, 0)
+
 
 def matrix_solve(matrix: TensorLike, rhs: TensorLike, adjoint: bool = False, **options: Unpack[OpOptions]) -> Expr:
     """The `x` for which `matrix @ x` is `rhs`. A singular matrix is an error."""
@@ -166,7 +184,7 @@ def matrix_triangular_solve(
     return apply(MatrixTriangularSolve(adjoint, lower), matrix, rhs, **options)
 
 
-class Cholesky(Op):
+class Cholesky(Batchwise):
     def infer(self, x: TensorType) -> TensorType:
         return MatrixInverse().infer(x)
 
@@ -189,7 +207,8 @@ def cholesky(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     return apply(Cholesky(), x, **options)
 
 
-class Cross(Op):
+class Cross(Batchwise):
+    operands = 2
     one_dtype = True
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:

@@ -18,6 +18,11 @@ from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dt
 from tensorflow_hs.ops.activations import softplus
 from tensorflow_hs.ops.arithmetic import add, subtract
 from tensorflow_hs.ops.base import Elementwise, Gradients, integers
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    example_rank,
+    in_one_batch,
+)
 from tensorflow_hs.ops.casting import cast, conjugate
 from tensorflow_hs.ops.composed import floats, named
 from tensorflow_hs.ops.reductions.sums import broadcast_to, reduce_sum
@@ -115,6 +120,9 @@ class SparseSoftmaxCrossEntropyWithLogits(CrossEntropy):
         first, second = reshape(dy[0], [-1, 1]) * y[1], self.through_softmax(dy[1], logits)
         return [first if second is None else first + second, None]
 
+    def batch(self, mapped: Mapped, logits: Tensor, labels: Tensor) -> Any:
+        return in_one_batch(self, mapped, [logits, labels])
+
 
 def sparse_softmax_cross_entropy_with_logits(
     *, labels: TensorLike, logits: TensorLike, **options: Unpack[OpOptions]
@@ -151,6 +159,9 @@ class L2Loss(Op):
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * x]
+
+    def batch(self, mapped: Mapped, x: Tensor) -> Tensor:
+        return reduce_sum(x * (x * 0.5), range(1, example_rank(x) + 1))
 
 
 def l2_loss(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:

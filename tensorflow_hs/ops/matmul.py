@@ -19,6 +19,13 @@ from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.axes import transpose
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    aligned,
+    example_rank,
+    merged,
+    unmerged,
+)
 from tensorflow_hs.ops.casting import conj, conjugate, in_int64, is_kind, widened
 from tensorflow_hs.ops.joins import concat
 from tensorflow_hs.ops.reductions.sums import unbroadcast_batch
@@ -71,6 +78,17 @@ class MatMul(Op):
             apply(MatMul(True, flip_a), dy, a) if flip_b else apply(MatMul(not flip_a, False), a, dy),
         ]
 
+    def batch(self, mapped: Mapped, a: Tensor, b: Tensor) -> Tensor:
+        flip_a, flip_b = self.transpose_a, self.transpose_b
+        if not mapped[1]:  # the rows of all the examples make one large product
+            rows = matrix_transpose(a) if flip_a else a
+            return unmerged(apply(MatMul(False, flip_b), merged(rows), b), rows)
+        if not mapped[0]:
+            return matrix_transpose(MatMul(not flip_b, not flip_a).batch([True, False], b, a))
+        if (a.shape or ())[1 if flip_a else 2] == 1 == (b.shape or ())[2 if flip_b else 1]:  # an outer product
+            return (matrix_transpose(a) if flip_a else a) * (matrix_transpose(b) if flip_b else b)
+        return matmul(a, b, flip_a, flip_b)
+
 
 @dataclass(frozen=True)
 class BatchMatMulV2(Op):
@@ -101,6 +119,12 @@ class BatchMatMulV2(Op):
             rows, d_rows = reshape(a, [-1, inner]), reshape(dy, [-1, columns])
         db = apply(times(True, flip_a), d_rows, rows) if flip_b else apply(times(not flip_a, False), rows, d_rows)
         return [unbroadcast_batch(da, a, b), unbroadcast_batch(db, b, rows)]
+
+    def batch(self, mapped: Mapped, a: Tensor, b: Tensor) -> Tensor:
+        if example_rank(a, mapped[0]) == example_rank(b, mapped[1]) == 2:
+            a, b = conjugate(a) if self.adj_x else a, conjugate(b) if self.adj_y else b
+            return MatMul(self.adj_x, self.adj_y).batch(mapped, a, b)
+        return apply(BatchMatMulV2(self.adj_x, self.adj_y), *aligned(mapped, [a, b]))
 
 
 def adjoint(x: Array) -> Array:

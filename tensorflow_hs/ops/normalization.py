@@ -18,12 +18,20 @@ from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dt
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.arithmetic import add, multiply, square
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    example_rank,
+    merged,
+    moved,
+    raised_to,
+    unmerged,
+)
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.composed import floats
 from tensorflow_hs.ops.exponentials import rsqrt
 from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.reductions.statistics import reduce_mean
-from tensorflow_hs.ops.reductions.sums import total
+from tensorflow_hs.ops.reductions.sums import reduce_sum, total
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,12 @@ class BiasAdd(Channelwise):
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, bias: Tensor) -> Gradients:
         return [dy, apply(BiasAddGrad(self.data_format), dy)]
 
+    def batch(self, mapped: Mapped, x: Tensor, bias: Tensor) -> Tensor:
+        if not mapped[1]:
+            return unmerged(apply(self, merged(x), bias), x)
+        rank = example_rank(x, mapped[0])
+        return x + moved(raised_to(bias, rank), rank, self.axis % rank + 1)
+
 
 class BiasAddGrad(Channelwise):
     """The sum of each channel."""
@@ -75,6 +89,10 @@ class BiasAddGrad(Channelwise):
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [apply(BiasAdd(self.data_format), filled_like(x, 0), dy)]
+
+    def batch(self, mapped: Mapped, x: Tensor) -> Tensor:
+        rank = example_rank(x)
+        return reduce_sum(x, [axis + 1 for axis in range(rank) if axis != self.axis % rank])
 
 
 def bias_add(x: TensorLike, bias: TensorLike, data_format: str = "NHWC", **options: Unpack[OpOptions]) -> Expr:

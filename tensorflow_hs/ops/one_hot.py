@@ -18,6 +18,9 @@ from tensorflow_hs.graph.shapes import as_axis
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import (
+    Mapped,
+)
 from tensorflow_hs.ops.indices import as_indices, as_int32
 from tensorflow_hs.ops.reductions.sums import reduce_sum
 from tensorflow_hs.ops.shapes import count_in
@@ -50,6 +53,9 @@ class OneHot(Op):
     def gradient(self, dy: Tensor, y: Tensor, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor) -> Gradients:
         hot = one_hot(indices, depth, axis=self.axis, dtype=dy.dtype)
         return [None, None, reduce_sum(dy * hot), reduce_sum(dy * (1 - hot))]
+
+    def batch(self, mapped: Mapped, indices: Tensor, *settings: Tensor) -> Tensor | None:
+        return None if any(mapped[1:]) else apply(OneHot(self.axis + (self.axis >= 0)), indices, *settings)
 
 
 def one_hot(

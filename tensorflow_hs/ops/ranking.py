@@ -13,10 +13,10 @@ from tensorflow_hs.building.apply import OpOptions, apply_many
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import INT32, INT64, REALS, Array, DType
-from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import Batchwise
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.gathers import count_of, places_in, unsorted_segment_sum
 from tensorflow_hs.ops.indices import as_int32
@@ -24,7 +24,7 @@ from tensorflow_hs.ops.shapes import count_in, reshape, shape_of
 
 
 @dataclass(frozen=True)
-class TopKV2(Op):
+class TopKV2(Batchwise):
     sorted: bool = True
     """Only imported graphs have this off. They get the order that TensorFlow gives on a CPU."""
     index_type: DType = INT32

@@ -17,11 +17,23 @@ from tensorflow_hs.graph.dtypes import DATA, INTEGERS, NUMBERS, Array, as_dtype
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, compatible, show
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
+from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    all_mapped,
+    example_rank,
+    prepended,
+    raised_to,
+    sizes_of,
+)
+from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.fills import blank
 from tensorflow_hs.ops.gathers import Copying, combine_rows
 from tensorflow_hs.ops.indices import as_indices, check_bounds, of_one_dtype
+from tensorflow_hs.ops.joins import concat
+from tensorflow_hs.ops.reductions.sums import broadcast_to
 from tensorflow_hs.ops.shapes import expand_dims, shape_of, sizes_in, vector
 
 
@@ -65,6 +77,13 @@ def scatter(combine: np.ufunc | None, target: Array, indices: Array, updates: Ar
     return target
 
 
+def _with_example(indices: Tensor) -> Tensor:
+    """Mapped indices, each with the number of its example for a first coordinate."""
+    sizes = sizes_of(indices)
+    numbers = raised_to(cast(ranges.range(sizes[0]), indices.dtype), example_rank(indices))
+    return concat([broadcast_to(numbers, [*sizes[:-1], 1]), indices], -1)
+
+
 def _as_lists(indices: Tensor, updates: TensorLike) -> tuple[Tensor, TensorLike]:
     """One index and its update as lists of one, since TensorFlow's scatters take no other."""
     if indices.type.rank in (None, 1):
@@ -86,6 +105,9 @@ class GatherNd(Op):
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, indices: Tensor) -> Gradients:
         return [scatter_nd(indices, dy, shape_of(x)), None]
 
+    def batch(self, mapped: Mapped, x: Tensor, indices: Tensor) -> Tensor:
+        return apply(self, x, _with_example(all_mapped(mapped, [x, indices])[1]) if mapped[0] else indices)
+
 
 def gather_nd(x: TensorLike, indices: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """The element or slice of `x` at each list of coordinates, which lie along the last axis of `indices`."""
@@ -105,6 +127,12 @@ class ScatterNd(Op):
 
     def gradient(self, dy: Tensor, y: Tensor, indices: Tensor, updates: Tensor, shape: Tensor) -> Gradients:
         return [None, gather_nd(dy, indices), None]
+
+    def batch(self, mapped: Mapped, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor | None:
+        if mapped[2]:
+            return None
+        indices, updates = all_mapped(mapped, [indices, updates])
+        return apply(self, _with_example(indices), updates, prepended(sizes_of(indices)[0], shape))
 
 
 def scatter_nd(indices: TensorLike, updates: TensorLike, shape: TensorLike, **options: Unpack[OpOptions]) -> Expr:
@@ -132,6 +160,10 @@ class TensorScatterUpdate(Copying):
 
     def kernel(self, x: Array, indices: Array, updates: Array) -> Array:
         return scatter(self.combine, x.copy(), indices, updates)
+
+    def batch(self, mapped: Mapped, *inputs: Tensor) -> Tensor:
+        x, indices, updates = all_mapped(mapped, inputs)
+        return apply(self, x, _with_example(indices), updates)
 
 
 def tensor_scatter_nd_update(

@@ -18,6 +18,13 @@ from tensorflow_hs.graph.shapes import MAX_RANK, as_axis, is_static, show, size_
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.arguments import static_ints
 from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    example_rank,
+    past_examples,
+    prepended,
+    sizes_of,
+)
 
 
 def index_dtype(dtype: DType) -> DType:
@@ -171,6 +178,12 @@ class Reshape(Op):
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, shape: Tensor) -> Gradients:
         return [reshape_like(dy, x), None]
 
+    def batch(self, mapped: Mapped, x: Tensor, shape: Tensor) -> Tensor | None:
+        if mapped[1]:
+            return None
+        sizes = self.infer(TensorType(x.type.dtype, x.shape and x.shape[1:]), shape.type).shape
+        return apply(self, x, prepended(sizes_of(x)[0], integers(sizes) if is_static(sizes) else shape))
+
 
 def _beside_zero(x: TensorType, sizes: tuple[int | None, ...]) -> int | None:
     """What -1 means beside a size of 0: as in TensorFlow, zeros on both sides cancel, so an empty batch flattens."""
@@ -207,6 +220,9 @@ class ExpandDims(Op):
         at = lone_int(axis.type)
         return [reshape_like(dy, x) if at is None else squeeze(dy, at), None]
 
+    def batch(self, mapped: Mapped, x: Tensor, axis: Tensor) -> Tensor | None:
+        return None if mapped[1] else apply(self, x, past_examples(axis, example_rank(x) + 1))
+
 
 def expand_dims(x: TensorLike, axis: int | Tensor, **options: Unpack[OpOptions]) -> Expr:
     """The tensor with a new axis of size 1, which is the result's axis `axis`."""
@@ -237,6 +253,13 @@ class Squeeze(Op):
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [expand_dims(dy, self.squeeze_dims[0]) if len(self.squeeze_dims) == 1 else reshape_like(dy, x)]
+
+    def batch(self, mapped: Mapped, x: Tensor) -> Tensor | None:
+        sizes = (x.shape or ())[1:]
+        if None in sizes and not self.squeeze_dims:
+            return None
+        gone = tuple(axis + 1 for axis in sorted(self._axes(sizes)))
+        return apply(Squeeze(gone), x) if gone else x
 
 
 def squeeze(x: TensorLike, axis: int | Sequence[int] | None = None, **options: Unpack[OpOptions]) -> Expr:

@@ -18,6 +18,10 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, is_static, show
 from tensorflow_hs.graph.types import TensorType, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    prepended,
+)
 from tensorflow_hs.ops.fills import blank
 from tensorflow_hs.ops.gathers import Copying
 from tensorflow_hs.ops.indices import as_indices, of_one_dtype
@@ -63,6 +67,9 @@ class Slice(Op):
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, begin: Tensor, size: Tensor) -> Gradients:
         return [pad(dy, stack([begin, sizes_like(x, begin) - sizes_like(y, begin) - begin], 1)), None, None]
 
+    def batch(self, mapped: Mapped, x: Tensor, begin: Tensor, size: Tensor) -> Tensor | None:
+        return None if any(mapped[1:]) else apply(self, x, prepended(0, begin), prepended(-1, size))
+
 
 def slice(x: TensorLike, begin: TensorLike, size: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """The box of this size whose first corner is at `begin`. A size of -1 reaches to the end."""
@@ -90,10 +97,17 @@ def _set_into(frame: Array, x: Array, paddings: Array) -> Array:
     return frame
 
 
-class Pad(Op):
+class Margins(Op, abstract=True):
+    """Its second input has a pair of margins for each axis of the first."""
+
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tpaddings": 1}
     moves_data = True
 
+    def batch(self, mapped: Mapped, x: Tensor, paddings: Tensor, *value: Tensor) -> Tensor | None:
+        return None if any(mapped[1:]) else apply(self, x, prepended([0, 0], paddings), *value)
+
+
+class Pad(Margins):
     def infer(self, x: TensorType, paddings: TensorType) -> TensorType:
         margins = margins_in(paddings, x.rank)
         if margins is None:
@@ -109,11 +123,8 @@ class Pad(Op):
         return [slice(dy, paddings[:, 0], sizes_like(x, paddings)), None]
 
 
-class PadV2(Op):
+class PadV2(Margins):
     """Its third input is what the margins hold."""
-
-    moves_data = True
-    type_attrs = Pad.type_attrs
 
     def infer(self, x: TensorType, paddings: TensorType, value: TensorType) -> TensorType:
         same_dtype(x, value)
@@ -129,10 +140,8 @@ class PadV2(Op):
 
 
 @dataclass(frozen=True)
-class MirrorPad(Copying):
+class MirrorPad(Margins, Copying):
     mode: str
-    type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tpaddings": 1}
-    moves_data = True
 
     def infer(self, x: TensorType, paddings: TensorType) -> TensorType:
         if self.mode not in ("REFLECT", "SYMMETRIC"):

@@ -10,11 +10,11 @@ from tensorflow_hs.building.apply import OpOptions, apply
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import FLOATS, Array
-from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import as_axis
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.arithmetic import subtract
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import Batchwise
 from tensorflow_hs.ops.casting import widened
 from tensorflow_hs.ops.composed import floats, named
 from tensorflow_hs.ops.division import divide
@@ -24,7 +24,7 @@ from tensorflow_hs.ops.reductions.sums import reduce_sum
 from tensorflow_hs.ops.sources import stop_gradient
 
 
-class Softmax(Op):
+class Softmax(Batchwise):
     def infer(self, logits: TensorType) -> TensorType:
         require(logits, FLOATS)
         if logits.rank == 0:

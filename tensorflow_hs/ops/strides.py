@@ -9,13 +9,23 @@ from typing import Any, ClassVar
 from tensorflow_hs.building.apply import apply
 from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.graph.dtypes import INT64, NUMBERS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, merge, show
 from tensorflow_hs.graph.types import TensorType, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    example_rank,
+    moved,
+    prepended,
+    sizes_of,
+)
+from tensorflow_hs.ops.casting import is_kind
 from tensorflow_hs.ops.fills import blank
-from tensorflow_hs.ops.shapes import sizes_in
+from tensorflow_hs.ops.gathers import UnsortedSegmentSum, count_of, from_the_front, gather, places_in
+from tensorflow_hs.ops.reductions.sums import broadcast_to
+from tensorflow_hs.ops.shapes import reshape, sizes_in
 from tensorflow_hs.ops.slices import sizes_like
 
 _UNKNOWN: Any = object()
@@ -75,6 +85,11 @@ class Strided(Op, abstract=True):
                 raise ShapeError(f"got the index {item}, which is out of bounds for axis {axis} of {show(shape)}.")
         return tuple(sizes)
 
+    def after_whole_axis(self, *vectors: Tensor) -> tuple[tuple[int, ...], list[Tensor]]:
+        """The masks and the vectors of this index with a `:` in front."""
+        begin, end, *others = (mask << 1 for mask in astuple(self))
+        return (begin | 1, end | 1, *others), [prepended(n, x) for n, x in zip((0, 0, 1), vectors)]
+
 
 def _length(item: slice, size: int | None) -> int | None:
     return None if size is None or _UNKNOWN in (item.start, item.stop, item.step) else len(range(size)[item])
@@ -93,6 +108,29 @@ class StridedSlice(Strided):
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, *bounds: Tensor) -> Gradients:
         return [apply(StridedSliceGrad(*astuple(self)), sizes_like(x, bounds[0]), *bounds, dy), None, None, None]
+
+    def batch(self, mapped: Mapped, x: Tensor, *bounds: Tensor) -> Tensor | None:
+        if any(mapped[1:]):
+            return None if mapped[3] else self._picked(mapped, x, *bounds)
+        masks, vectors = self.after_whole_axis(*bounds)
+        return apply(StridedSlice(*masks), x, *vectors)
+
+    def _picked(self, mapped: Mapped, x: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> Tensor | None:
+        """An index such as `x[:, i]`, in which each example has integers of its own, is a gather for each of those."""
+        steps = strides.type.ints
+        if steps is None or set(steps) != {1} or not mapped[1]:
+            return None
+        items = self.index([None] * len(steps), [None] * len(steps), steps)
+        if _UNKNOWN not in items or any(isinstance(item, slice) and item != slice(None, None, 1) for item in items):
+            return None
+        x = x[(*[slice(None)] * mapped[0], *[slice(None) if item is _UNKNOWN else item for item in items])]
+        has_examples, hidden = mapped[0], example_rank(x, mapped[0]) - len(items)
+        for at in reversed([at for at, item in enumerate(items) if item is _UNKNOWN]):
+            axis = at + hidden * (at > items.index(...)) + has_examples
+            indices = from_the_front(begin[:, at], x, axis)
+            x = gather(x, indices, axis, batch_dims=1) if has_examples else moved(gather(x, indices, axis), axis, 0)
+            has_examples = True
+        return x
 
 
 class StridedSliceGrad(Strided):
@@ -114,3 +152,19 @@ class StridedSliceGrad(Strided):
 
     def gradient(self, dy: Tensor, y: Tensor, shape: Tensor, *inputs: Tensor) -> Gradients:
         return [None, None, None, None, apply(StridedSlice(*astuple(self)), dy, *inputs[:3])]
+
+    def batch(self, mapped: Mapped, shape: Tensor, *inputs: Tensor) -> Tensor | None:
+        *bounds, part = inputs
+        if mapped[0]:
+            return None
+        if not any(mapped[1:4]):
+            masks, vectors = self.after_whole_axis(*bounds)
+            return apply(StridedSliceGrad(*masks), prepended(sizes_of(part)[0], shape), *vectors, part)
+        whole = broadcast_to(0, shape)
+        if whole.shape is None or not is_kind(part, NUMBERS):
+            return None
+        places = StridedSlice(*astuple(self)).batch([False, *mapped[1:4]], places_in(whole, INT64), *bounds)
+        if places is None:
+            return None
+        sums = UnsortedSegmentSum().batch([mapped[4], True, False], part, places, count_of(whole, INT64))
+        return None if sums is None else reshape(sums, prepended(sizes_of(places)[0], shape))

@@ -14,11 +14,12 @@ from tensorflow_hs.graph.shapes import Shape, merge
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.arithmetic import AddN
 from tensorflow_hs.ops.base import Elementwise, Gradients
+from tensorflow_hs.ops.batching import Mapped, aligned
 from tensorflow_hs.ops.casting import conjugate, is_kind
 from tensorflow_hs.ops.comparisons import Test, equal, routed, where
 from tensorflow_hs.ops.division import RealDiv, Reciprocal, divide_no_nan, divisor
 from tensorflow_hs.ops.exponentials import log, log1p
-from tensorflow_hs.ops.piecewise import Round, minimum
+from tensorflow_hs.ops.piecewise import Round, maximum, minimum
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class AccumulateNV2(AddN):
     def infer(self, *terms: TensorType) -> TensorType:
         summed = super().infer(*terms)
         return TensorType(summed.dtype, merge(summed.shape, self.shape))
+
+    def batch(self, mapped: Mapped, /, *terms: Any, **_: Any) -> Any:
+        return AddN().batch(mapped, *terms)
 
 
 class Div(RealDiv):
@@ -120,6 +124,7 @@ def _is_masked(a: Tensor, b: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class ApproximateEqual(Test):
     tolerance: float = 1e-5
+    broadcasts = False
     kinds = FLOATS
 
     def infer(self, *inputs: Any, **_: Any) -> TensorType:
@@ -139,3 +144,7 @@ class ClipByValue(Elementwise):
         capped, d_low = routed(dy, minimum(x, high) >= low)
         dx, d_high = routed(capped, x <= high)
         return [dx, d_low, d_high]
+
+    def batch(self, mapped: Mapped, /, *inputs: Any, **_: Any) -> Any:
+        x, low, high = aligned(mapped, inputs)  # TensorFlow's op broadcasts only scalars
+        return maximum(minimum(x, high), low)

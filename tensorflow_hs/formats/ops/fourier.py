@@ -16,6 +16,7 @@ from tensorflow_hs.graph.shapes import compatible, show
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import Batchwise
 from tensorflow_hs.ops.casting import cast, real
 from tensorflow_hs.ops.comparisons import equal, where
 from tensorflow_hs.ops.joins import concat, stack
@@ -24,7 +25,7 @@ from tensorflow_hs.ops.shapes import shape, sizes_in
 from tensorflow_hs.ops.slices import pad
 
 
-class _Fourier(Op, abstract=True):
+class _Fourier(Batchwise, abstract=True):
     rank: ClassVar[int] = 1
     """How many axes it transforms."""
 
@@ -82,7 +83,7 @@ class _Halved(_Fourier, abstract=True):
             raise ShapeError(f"needs lengths of 1 or more, but got {show(signal)}.")
         return signal, (*others, last and last // 2 + 1)
 
-    def batch(self, x: TensorType, read: tuple[int | None, ...]) -> tuple[int | None, ...] | None:
+    def leading(self, x: TensorType, read: tuple[int | None, ...]) -> tuple[int | None, ...] | None:
         """The other axes of an input, which may be larger than the part that is read, but not smaller."""
         if any(size is not None and size < (least or 0) for size, least in zip(self.signals(x), read)):
             raise ShapeError(f"needs last sizes of at least {show(read)}, but got {x}. Use `pad`.")
@@ -94,7 +95,7 @@ class RFFT(_Halved):
         if x.dtype.char not in "fd":
             raise DTypeError(f"needs a float32 or float64 tensor, but got {x}. Use `cast`.")
         signal, spectrum = self.sizes(lengths)
-        batch = self.batch(x, signal)
+        batch = self.leading(x, signal)
         return TensorType(np.result_type(x.dtype, 1j), None if batch is None else batch + spectrum)
 
     def kernel(self, x: Array, lengths: Array) -> Array:
@@ -109,7 +110,7 @@ class IRFFT(_Halved):
     def infer(self, x: TensorType, lengths: TensorType) -> TensorType:
         require(x, "c")
         signal, spectrum = self.sizes(lengths)
-        batch = self.batch(x, spectrum)
+        batch = self.leading(x, spectrum)
         return TensorType(np.finfo(x.dtype).dtype, None if batch is None else batch + signal)
 
     def kernel(self, x: Array, lengths: Array) -> Array:

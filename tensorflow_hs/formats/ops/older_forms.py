@@ -17,6 +17,9 @@ from tensorflow_hs.graph.shapes import compatible, merge
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.axes import ReverseV2
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import (
+    Mapped,
+)
 from tensorflow_hs.ops.blocks import BatchToSpaceND, SpaceToBatchND
 from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.gathers import GatherV2, unsorted_segment_sum
@@ -55,6 +58,9 @@ class Concat(ConcatV2):
 
     def gradient(self, dy: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
         return [None, *super().gradient(dy, y, *inputs[1:], inputs[0])[:-1]]
+
+    def batch(self, mapped: Mapped, *inputs: Tensor) -> Tensor | None:
+        return super().batch([*mapped[1:], mapped[0]], *inputs[1:], inputs[0])
 
 
 class Reverse(Op):

@@ -12,6 +12,7 @@ from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.axes import Transpose
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import Mapped
 from tensorflow_hs.ops.casting import Cast, cast, conjugate
 from tensorflow_hs.ops.matmul import BatchMatMulV2, MatMul, matrices
 
@@ -43,6 +44,9 @@ class BatchMatMulV3(BatchMatMulV2):
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
         wide = super().gradient(dy, y, cast(a, self.Tout), cast(b, self.Tout))
         return [None if dx is None else cast(dx, x.dtype) for dx, x in zip(wide, (a, b))]
+
+    def batch(self, mapped: Mapped, a: Tensor, b: Tensor) -> Tensor:
+        return super().batch(mapped, cast(a, self.Tout), cast(b, self.Tout))
 
 
 class SparseMatMul(MatMul):

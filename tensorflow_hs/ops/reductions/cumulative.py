@@ -16,6 +16,11 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    example_rank,
+    past_examples,
+)
 from tensorflow_hs.ops.reductions.statistics import one_axis
 from tensorflow_hs.ops.reductions.sums import accumulator
 from tensorflow_hs.ops.shapes import reshape
@@ -49,6 +54,9 @@ class Cumulative(Op, abstract=True):
         if axis is None:
             x, axis = x if x.type.rank == 1 else reshape(x, [-1]), 0
         return apply(self, x, integers(axis), **options)
+
+    def batch(self, mapped: Mapped, x: Tensor, axis: Tensor) -> Tensor | None:
+        return None if mapped[1] else apply(self, x, past_examples(axis, example_rank(x)))
 
 
 class Cumsum(Cumulative):

@@ -20,6 +20,11 @@ from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.arithmetic import add
 from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    example_rank,
+    past_examples,
+)
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.comparisons import equal, is_finite, where
 from tensorflow_hs.ops.exponentials import exp, log
@@ -178,6 +183,9 @@ class ArgMax(Op):
         if keepdims:
             return expand_dims(apply(self, x, integers(axis)), integers(axis), **options)
         return apply(self, x, integers(axis), **options)
+
+    def batch(self, mapped: Mapped, x: Tensor, axis: Tensor) -> Tensor | None:
+        return None if mapped[1] else apply(self, x, past_examples(axis, example_rank(x)))
 
 
 def argmax(

@@ -20,6 +20,14 @@ from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    example_rank,
+    past_examples,
+    prepended,
+    raised_to,
+    sizes_of,
+)
 from tensorflow_hs.ops.shapes import rank, reshape, reshape_like, shape_of, sizes_in, vector
 
 
@@ -57,6 +65,9 @@ class Reduction(Op, abstract=True):
         if kept is None or kept.count(None) > 1 or 0 in kept:
             return reshape(y, shape_of(apply(Sum(True), x, axes)))
         return reshape(y, kept)
+
+    def batch(self, mapped: Mapped, x: Tensor, axes: Tensor) -> Tensor | None:
+        return None if mapped[1] else apply(self, x, past_examples(axes, example_rank(x)))
 
 
 def reduce(op: Reduction, x: TensorLike, axis: TensorLike | None, options: OpOptions) -> Expr:
@@ -125,6 +136,10 @@ class BroadcastTo(Op):
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, shape: Tensor) -> Gradients:
         return [unbroadcast(dy, x, [y]), None]
 
+    def batch(self, mapped: Mapped, x: Tensor, shape: Tensor) -> Tensor | None:
+        sizes = None if mapped[1] else shape.type.ints
+        return None if sizes is None else apply(self, raised_to(x, len(sizes)), prepended(sizes_of(x)[0], shape))
+
 
 def broadcast_to(x: TensorLike, shape: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """The tensor, repeated to fill a shape by numpy's rule."""
@@ -164,7 +179,7 @@ def _summed_back(dy: Tensor, x: Tensor, own: Shape, others: Sequence[Shape]) -> 
     axes = _repeated_axes(own, [shape for shape in others if shape != ()])
     if axes is None:
         repeated, _ = apply_many(BroadcastGradientArgs(), shape_of(x), shape_of(dy))
-        return reshape(reduce_sum(dy, repeated), shape_of(x))
+        return reshape(reduce_sum(dy, repeated, keepdims=True), shape_of(x))  # which keeps the rank known
     if not axes:
         return dy
     added = max(len(shape or ()) for shape in others) - len(own or ())

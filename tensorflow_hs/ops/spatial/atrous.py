@@ -8,11 +8,12 @@ import math
 from collections.abc import Sequence
 
 from tensorflow_hs.building.tensor import Expr, Tensor
+from tensorflow_hs.ops.batching import Size
 from tensorflow_hs.ops.blocks import batch_to_space_nd, space_to_batch_nd
 from tensorflow_hs.ops.piecewise import maximum
 from tensorflow_hs.ops.shapes import size_along
 from tensorflow_hs.ops.slices import pad
-from tensorflow_hs.ops.spatial.sliding import Size, Sliding
+from tensorflow_hs.ops.spatial.sliding import Sliding
 
 
 class Atrous:
@@ -24,7 +25,7 @@ class Atrous:
         self.dealt_shape = [image[0]]
         for size, taps, stride, dilation, border in zip(image[1:], filters, self._strides, op.spacing, op.borders()):
             overhang = (taps - 1) * dilation
-            before, after = _border(size, overhang, stride, border)
+            before, after = margins(size, overhang, stride, border)
             extent = before + size + after
             surplus = -extent % dilation
             self._paddings.append([before, after + surplus])
@@ -52,7 +53,8 @@ class Atrous:
         return space_to_batch_nd(dy, self._dilations, self._surplus)
 
 
-def _border(size: Size, overhang: Size, stride: int, border: str | tuple[int, int]) -> tuple[Size, Size]:
+def margins(size: Size, overhang: Size, stride: int, border: str | tuple[int, int]) -> tuple[Size, Size]:
+    """The padding before and after an axis, for a window that reaches `overhang` pixels past its first."""
     if border != "SAME":
         return (0, 0) if isinstance(border, str) else border
     total = overhang - (size - 1) % stride

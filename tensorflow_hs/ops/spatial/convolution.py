@@ -19,12 +19,21 @@ from tensorflow_hs.graph.dtypes import FLOATS, INT32, Array
 from tensorflow_hs.graph.shapes import Shape
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    Size,
+    merged,
+    sizes_of,
+    unmerged,
+)
 from tensorflow_hs.ops.casting import widened
+from tensorflow_hs.ops.indices import as_int32
 from tensorflow_hs.ops.joins import concat, split
 from tensorflow_hs.ops.shapes import reshape, shape_of, size_along, sizes_in
 from tensorflow_hs.ops.spatial.atrous import Atrous
 from tensorflow_hs.ops.spatial.correlation import correlate, filter_adjoint, input_adjoint
-from tensorflow_hs.ops.spatial.sliding import Padding, Size, Sizes, Sliding, Steps, on_every_axis
+from tensorflow_hs.ops.spatial.patches import Patches
+from tensorflow_hs.ops.spatial.sliding import Padding, Sizes, Sliding, Steps, on_every_axis
 from tensorflow_hs.ops.spatial.window import Ints, places
 
 _Member = TypeVar("_Member", bound="Convolution")
@@ -109,6 +118,12 @@ class Convolution(Sliding, abstract=True):
         atrous = Atrous(self, self._sizes(x), self._entries(sizes))
         return apply(op._plain(), atrous.deal(x), sizes, atrous.collect_adjoint(dy))
 
+    def patches(self, image: Sequence[Size], filters: Sequence[Size]) -> Patches | None:
+        """For `batch`, where the filters differ from one example to the next."""
+        if self.channels_first or any(isinstance(size, int) and not size for size in (*image[1:], *filters)):
+            return None
+        return Patches(self, image, filters, self.depthwise)
+
     def _groups(self, x: Shape, filters: Shape) -> int:
         if self.depthwise or self.channels_first or not (x and filters and x[-1] and filters[-2]):
             return 1
@@ -124,11 +139,11 @@ class Convolution(Sliding, abstract=True):
         return replace(self, strides=(1,) * (self.rank + 2), padding="VALID", dilations=None, explicit_paddings=None)
 
     def _sizes(self, x: Tensor) -> list[Size]:
-        return [size_along(x, axis) for axis in range(self.rank + 2)]
+        return [size_along(x, axis) for axis in range(-self.rank - 2, 0)]
 
     def _entries(self, sizes: Tensor) -> list[Size]:
         known = sizes.type.ints or (None,) * (self.rank + 2)
-        return [sizes[at] if size is None else size for at, size in enumerate(known)]
+        return [as_int32(sizes[at]) if size is None else size for at, size in enumerate(known)]
 
 
 def _by_group(function: Callable[[Tensor, Tensor], Expr], groups: int, a: Tensor, b: Tensor) -> list[Expr]:
@@ -159,6 +174,12 @@ class Forward(Convolution, abstract=True):
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, filters: Tensor) -> Gradients:
         return [self.for_input(shape_of(x), filters, dy), self.for_filter(x, shape_of(filters), dy)]
+
+    def batch(self, mapped: Mapped, x: Tensor, filters: Tensor) -> Tensor | None:
+        if not mapped[1]:
+            return unmerged(apply(self, merged(x), filters), x)
+        patches = self.patches(self._sizes(x), self._sizes(filters))
+        return None if patches is None else patches.forward(x, filters)
 
 
 class ForInput(Convolution, abstract=True):
@@ -193,6 +214,14 @@ class ForInput(Convolution, abstract=True):
     def gradient(self, dx: Tensor, x: Tensor, sizes: Tensor, filters: Tensor, dy: Tensor) -> Gradients:
         return [None, self.for_filter(dx, shape_of(filters), dy), self.forward(dx, filters)]
 
+    def batch(self, mapped: Mapped, sizes: Tensor, filters: Tensor, dy: Tensor) -> Tensor | None:
+        if mapped[0] or sizes.shape != (self.rank + 2,):
+            return None
+        if not mapped[1]:
+            return unmerged(apply(self, self.merged_shape(sizes, sizes_of(dy)[0]), filters, merged(dy)), dy)
+        patches = self.patches(self._entries(sizes), self._sizes(filters))
+        return None if patches is None else patches.for_input(filters, dy)
+
 
 class ForFilter(Convolution, abstract=True):
     def infer(self, x: TensorType, sizes: TensorType, dy: TensorType) -> TensorType:
@@ -210,6 +239,10 @@ class ForFilter(Convolution, abstract=True):
 
     def gradient(self, dw: Tensor, w: Tensor, x: Tensor, sizes: Tensor, dy: Tensor) -> Gradients:
         return [self.for_input(shape_of(x), dw, dy), None, self.forward(x, dw)]
+
+    def batch(self, mapped: Mapped, x: Tensor, sizes: Tensor, dy: Tensor) -> Tensor | None:
+        patches = None if mapped[1] else self.patches(self._sizes(x), self._entries(sizes))
+        return None if patches is None else patches.for_filter(x, dy)
 
 
 class Conv2D(Forward):

@@ -14,12 +14,21 @@ from tensorflow_hs.graph.dtypes import FLOATS, INT32, INT64, REALS, Array, DType
 from tensorflow_hs.graph.shapes import compatible, merge
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.casting import widened
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    Size,
+    in_one_batch,
+    merged,
+    product,
+    sizes_of,
+    unmerged,
+)
+from tensorflow_hs.ops.casting import cast, widened
 from tensorflow_hs.ops.gathers import gather
 from tensorflow_hs.ops.shapes import reshape, shape_of, size_along
 from tensorflow_hs.ops.slices import pad
 from tensorflow_hs.ops.spatial import pooled
-from tensorflow_hs.ops.spatial.sliding import Padding, Size, Sizes, Sliding, Steps, on_every_axis
+from tensorflow_hs.ops.spatial.sliding import Padding, Sizes, Sliding, Steps, on_every_axis
 from tensorflow_hs.ops.spatial.window import Ints, Window, places
 
 _Pool = TypeVar("_Pool", bound="Pool")
@@ -50,6 +59,9 @@ class Pool(Sliding, abstract=True):
     def nothing(self, image: Array) -> Array:
         """The pool of images that hold no element."""
         return np.zeros((len(image), *places(self.window_on(image.shape)), image.shape[-1]), image.dtype)
+
+    def batch(self, mapped: Mapped, *images: Tensor) -> Any:
+        return in_one_batch(self, mapped, images)
 
 
 class MaxPool(Pool):
@@ -152,6 +164,12 @@ class MaxPoolWithArgmax(Pool):
     def gradient(self, dy: list[Tensor], y: list[Tensor], x: Tensor) -> Gradients:
         return [apply(MaxPoolGrad(ksize=self.ksize, strides=self.strides, padding=self.padding), x, y[0], dy[0])]
 
+    def batch(self, mapped: Mapped, *images: Tensor) -> list[Tensor]:
+        y, places = super().batch(mapped, *images)
+        if self.include_batch_in_index:
+            places %= cast(product(sizes_of(images[0])[1:]), self.Targmax)
+        return [y, places]
+
 
 class AvgPool(Pool):
     def infer(self, x: TensorType) -> TensorType:
@@ -183,6 +201,10 @@ class AvgPoolGrad(Pool):
 
     def gradient(self, ddx: Tensor, dx: Tensor, sizes: Tensor, dy: Tensor) -> Gradients:
         return [None, apply(self.to(AvgPool), ddx)]
+
+    def batch(self, mapped: Mapped, *inputs: Tensor) -> Tensor | None:
+        sizes, dy = inputs
+        return None if mapped[0] else unmerged(apply(self, self.merged_shape(sizes, sizes_of(dy)[0]), merged(dy)), dy)
 
 
 def max_pool(

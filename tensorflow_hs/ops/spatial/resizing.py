@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from tensorflow_hs.graph.shapes import compatible, merge, show
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients, integers
+from tensorflow_hs.ops.batching import (
+    Mapped,
+    in_one_batch,
+)
 from tensorflow_hs.ops.shapes import size_along
 from tensorflow_hs.ops.spatial.interpolation import Blend, linear, positions
 from tensorflow_hs.ops.spatial.sliding import Sizes
@@ -80,6 +84,9 @@ class ResizeBilinear(Resizing):
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, size: Tensor) -> Gradients:
         return [apply(ResizeBilinearGrad(**vars(self)), dy, x), None]
 
+    def batch(self, mapped: Mapped, x: Tensor, size: Tensor) -> Any:
+        return None if mapped[1] else in_one_batch(self, mapped, [x], size)
+
 
 class ResizeBilinearGrad(Resizing):
     """Takes the original images only for their dtype and shape."""
@@ -101,6 +108,9 @@ class ResizeBilinearGrad(Resizing):
 
     def gradient(self, ddx: Tensor, dx: Tensor, dy: Tensor, x: Tensor) -> Gradients:
         return [apply(ResizeBilinear(**vars(self)), ddx, size_of_images(dy)), None]
+
+    def batch(self, mapped: Mapped, dy: Tensor, x: Tensor) -> Any:
+        return in_one_batch(self, mapped, [dy, x])
 
 
 def resize_bilinear(

@@ -13,9 +13,13 @@ from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, merge, show
 from tensorflow_hs.graph.types import TensorType, require_rank
+from tensorflow_hs.ops.batching import (
+    Size,
+    prepended,
+)
+from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.spatial.window import Ints, Window, slide
 
-Size: TypeAlias = int | Tensor
 Sizes: TypeAlias = tuple[int | None, ...]
 Steps: TypeAlias = int | Sequence[int]
 """One number for every spatial axis, one for each, or TensorFlow's list with a 1 for the batch and the channels."""
@@ -120,6 +124,10 @@ class Sliding(Op, abstract=True):
     def channel_last(self, values: tuple[_Size, ...]) -> tuple[_Size, ...]:
         """A number for each axis, in the order of `image_shape`."""
         return (*values[:1], *values[2:], *values[1:2]) if self.channels_first else tuple(values)
+
+    def merged_shape(self, sizes: Tensor, count: Size) -> Tensor:
+        """The shape of so many batches of images of this shape, as one."""
+        return prepended(sizes[0] * cast(count, sizes.dtype), sizes[1:])
 
 
 def on_every_axis(op: type[Sliding], what: str, steps: Steps, rank: int) -> Ints:
