@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from immutables import Map
+from rpds import HashTrieMap
 
 from tensorflow_hs.graph.chain import Chain
+from tensorflow_hs.graph.linking import relinked
 from tensorflow_hs.graph.records import NodeDef, Output, Unique
 from tensorflow_hs.graph.state import GraphState, NodeTable
 
@@ -63,10 +64,10 @@ def _chain(items: Sequence[T]) -> Chain[T]:
 
 
 def _table(nodes: Mapping[str, NodeDef]) -> NodeTable:
-    return nodes if isinstance(nodes, NodeTable) else NodeTable.of(nodes.values())
+    return nodes if isinstance(nodes, NodeTable) else NodeTable.of(relinked(nodes.values()))
 
 
-rendered_nodes: Lens[Mapping[Hashable, NodeDef]] = _field("rendered_nodes", lambda m: m if type(m) is Map else Map(m))
+rendered_nodes: Lens[Mapping[Hashable, NodeDef]] = _field("rendered_nodes", HashTrieMap.convert)
 rendered_node_defs: Lens[Mapping[str, NodeDef]] = _field("rendered_node_defs", _table)
 node_buffer: Lens[Sequence[NodeDef]] = _field("node_buffer", _chain)
 next_unique: Lens[int] = _field("next_unique", Unique)

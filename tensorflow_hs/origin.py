@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-import itertools
 import linecache
 import os
 import sys
@@ -46,13 +45,6 @@ class Origin:
             return self.offset
         lines = (line for start, end, line in self.code.co_lines() if start <= self.offset < end)
         return next(lines, None) or self.code.co_firstlineno
-
-    def encloses(self, other: Origin) -> bool:
-        """Whether the other place is on the lines of the expression that is evaluated here."""
-        if isinstance(self.code, str) or other.code is not self.code:
-            return False
-        first, last, *_ = next(itertools.islice(self.code.co_positions(), self.offset // 2, None))
-        return (first or 0) <= other.line <= (last or 0)
 
     @property
     def source(self) -> str:
@@ -95,3 +87,11 @@ def caller() -> Origin | None:
             break
         frame = frame.f_back
     return None
+
+
+def called_function() -> str:
+    """The name of the function of ours that the user's nearest line has called."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and _is_ours(frame.f_back.f_code.co_filename):
+        frame = frame.f_back
+    return frame.f_code.co_name

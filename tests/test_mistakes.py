@@ -71,20 +71,24 @@ def an_action_for_a_function():
     yield from hs.create_variable([2], hs.glorot_uniform([2]))  # here
 
 
-@mistake(hs.BuildError, "Use `equal`")
-def elements_compared_by_the_operator():
+@mistake(hs.DTypeError, "Equal needs tensors of one dtype")
+def a_comparison_that_cannot_be_a_tensor():
     x = yield from hs.placeholder([2])
-    return hs.cast(  # here
-        np.ones(2) == x,
-        np.float32,
-    )
+    same = np.ones(2) == x  # here
+    assert not same
+    return hs.cast(same, np.float32)
 
 
-@mistake(hs.BuildError, "Use `equal`")
-def a_mask_made_by_the_operator():
+@mistake(hs.BuildError, "read_value")
+def a_variable_compared_without_a_read():
+    v = yield from hs.variable([2])
+    return hs.where(v != 0, 1, 2)  # here
+
+
+@mistake(hs.DTypeError, "Use `cast`")
+def a_mask_that_is_not_cast():
     x = yield from hs.placeholder([2])
     assert x not in [1, 2]
-    hs.constant(False)
     return x * (x != 2)  # here
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, final
 
 from tensorflow_hs.graph.op import Effect, Op
-from tensorflow_hs.graph.records import NodeDef
+from tensorflow_hs.graph.records import ControlNode, NodeDef
 from tensorflow_hs.graph.typed_op import TypedOp, typed_op
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.origin import Origin
@@ -35,7 +35,7 @@ class Application:
     """A node that lacks only its place: a scope, a device, control inputs and a number."""
 
     __slots__ = (
-        *("controls", "inputs", "name", "origin", "typed"),
+        *("__weakref__", "controls", "inputs", "name", "origin", "typed"),
         *("_summary", "last_render"),  # caches, which change no result
     )
 
@@ -45,7 +45,7 @@ class Application:
         inputs: Sequence[Operand],
         origin: Origin | None,
         name: str | None = None,
-        controls: tuple[str, ...] = (),
+        controls: tuple[ControlNode, ...] = (),
     ) -> None:
         self.typed = typed
         self.inputs = inputs
@@ -72,6 +72,11 @@ class Application:
                 each._summary = Summary(hash((each.typed.key, each.name, *parts)), reads)
         assert self._summary is not None
         return self._summary
+
+    def with_inputs(self, inputs: Sequence[Operand]) -> Application:
+        """The same op on other inputs, with its shape rule applied again."""
+        typed = typed_op(self.definition, [x.type for x in inputs], self.typed.attr.given)
+        return Application(typed, inputs, self.origin, self.name, self.controls)
 
     def __deepcopy__(self, memo: object) -> Application:
         return self

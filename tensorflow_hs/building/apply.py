@@ -4,61 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypedDict
+from typing import Never, Unpack
 
 from tensorflow_hs.building.application import Application
 from tensorflow_hs.building.constants import alike, to_tensor
 from tensorflow_hs.building.draft import BY_NAME
 from tensorflow_hs.building.monad import Build, edit
-from tensorflow_hs.building.op_def import OpDef, OpParams, definition_of
-from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.op_def import OpDef, OpParams, controls_of
+from tensorflow_hs.building.options import OpOptions as OpOptions
+from tensorflow_hs.building.options import check_options
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, outputs_of
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import key_of, plain
-from tensorflow_hs.graph.op import Effect, Op, type_of
+from tensorflow_hs.graph.op import Effect, Op, definition_of, type_of
 from tensorflow_hs.graph.records import NodeDef, Output
-from tensorflow_hs.graph.typed_op import REMEMBERED, typed_op
+from tensorflow_hs.graph.typed_op import typed_op
 from tensorflow_hs.graph.types import UNKNOWN
 from tensorflow_hs.monad.action import describe, is_function
 from tensorflow_hs.origin import Origin, caller
 
 
-class OpOptions(TypedDict, total=False):
-    """The keywords that every op takes: a `name`, and `params`, a function that changes its `OpDef`."""
-
-    name: str | None
-    params: OpParams | None
-
-
-def apply(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> Expr:
+def apply(
+    op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None, **unknown: Never
+) -> Expr:
     """The output of a pure op, whose dtype and shape are inferred at once."""
-    if name is None and params is None and isinstance(op, Op) and inputs and isinstance(a := inputs[0], Tensor):
-        # Most ops come this way: a tensor, perhaps with another or a number, of types that the op has met before.
-        typed = None
-        if len(inputs) == 1:
-            typed = REMEMBERED.get((op.key, a.type.form))
-        elif len(inputs) == 2:
-            if not isinstance(b := inputs[1], Tensor):
-                b = to_tensor(b, a.type.dtype if op.one_dtype else None)
-                inputs = a, b
-            typed = REMEMBERED.get((op.key, a.type.form, b.type.form))
-        if typed is not None:
-            return Expr(Application(typed, inputs, caller()), 0, typed.types[0])  # type: ignore[arg-type]
-    application = pure(application_of(op, inputs, caller(), name, params))
-    types = application.types
-    if len(types) != 1:
-        raise BuildError(f"{type_of(op)} has {len(types)} outputs. Use `apply_many`.")
-    return Expr(application, 0, types[0])
+    outputs = apply_many(op, *inputs, name=name, params=params, **unknown)
+    if len(outputs) != 1:
+        raise BuildError(f"{type_of(op)} has {len(outputs)} outputs. Use `apply_many`.")
+    return outputs[0]
 
 
-def apply_many(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> list[Expr]:
+def apply_many(
+    op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None, **unknown: Never
+) -> list[Expr]:
     """The outputs of a pure op that has several."""
-    application = pure(application_of(op, inputs, caller(), name, params))
-    return [Expr(application, index, x) for index, x in enumerate(application.types)]
+    check_options(unknown)
+    return outputs_of(pure(application_of(op, inputs, caller(), name, params)))
 
 
-def add_node(op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None) -> Build[NodeDef]:
+def add_node(op: Op, *inputs: TensorLike, **options: Unpack[OpOptions]) -> Build[NodeDef]:
     """The action that adds a node of its own for an op with an effect."""
-    return edit(lambda draft: draft.add(application_of(op, inputs, None, name, params)))
+    check_options(options)
+    return edit(lambda draft: draft.add(application_of(op, inputs, None, **options)))
 
 
 def pure(application: Application) -> Application:
@@ -73,11 +60,7 @@ def application_of(
 ) -> Application:
     if not isinstance(op, Op):
         raise BuildError(f"Wanted an instance of an Op class, but got {describe(op)}.")
-    tensors: Sequence[Tensor] = inputs  # type: ignore[assignment]
-    for x in inputs:
-        if not isinstance(x, Tensor):
-            tensors = _tensors(op, inputs)
-            break
+    tensors = _tensors(op, inputs)
     if name is not None and not isinstance(name, str):
         raise BuildError(f"A name is a str, but got {describe(name)}.")
     if params is None:
@@ -112,7 +95,7 @@ def described(op: OpDef, outputs: int | None) -> Application:
         if key not in own or (key not in fields and key_of(value) != key_of(plain(own[key])))
     }
     typed = typed_op(definition, types, attrs) if attrs else typed
-    return Application(typed, inputs, caller(), op.name, tuple(op.control_inputs))
+    return Application(typed, inputs, caller(), op.name, controls_of(op))
 
 
 def _tensors(op: Op, inputs: Sequence[TensorLike]) -> list[Tensor]:

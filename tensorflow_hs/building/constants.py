@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import functools
-import struct
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import NoneType
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
 from tensorflow_hs.brief import brief_record
 from tensorflow_hs.building.application import Application
-from tensorflow_hs.building.hints import check_not_compared
 from tensorflow_hs.building.tensor import OPERATORS, Expr, NotDataError, Tensor, TensorLike, Variable, not_a_tensor
 from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.attrs import Attrs, key_of
-from tensorflow_hs.graph.dtypes import FLOAT32, Array, DType, as_array, frozen, has_dtype, widest
+from tensorflow_hs.graph.attrs import key_of
+from tensorflow_hs.graph.dtypes import Array, DType, as_array, as_dtype, frozen, has_dtype, widest
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import MAX_RANK
-from tensorflow_hs.graph.typed_op import TypedOp, typed_op
-from tensorflow_hs.graph.types import TensorType, form_of, new_type
+from tensorflow_hs.graph.typed_op import typed_op
+from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.monad.action import Action
 from tensorflow_hs.monad.instructions import Request
+from tensorflow_hs.origin import caller
 
-_FLOAT32_BITS = struct.Struct("f").pack
-_FLOAT32_FORM = form_of(TensorType(FLOAT32, (), np.zeros((), FLOAT32)))
 _SEQUENCES = (list, tuple, range)
 _IMMUTABLE = (Tensor, float, int, str, type, np.dtype, NoneType)
 _DATA = (np.ndarray, np.generic, int, float, complex, bytes, str, *_SEQUENCES)
@@ -38,11 +34,12 @@ class Const(Op):
 
     value: Array
     """Frozen, so that it is a view of the `bytes` that are its key."""
+    literal: bool = False
+    """Whether it was written straight into an op, as in `2.0 * x`. Then it is never the node of `render(2.0)`."""
     knows_values = True
 
     def infer(self) -> TensorType:
-        value = self.value
-        return new_type(value.dtype, value.shape, value, None, None)
+        return TensorType(self.value.dtype, self.value.shape, self.value)
 
     def kernel(self) -> Array:
         return self.value
@@ -56,14 +53,11 @@ class Const(Op):
         return cls(frozen(as_array(value, attrs.get("dtype"))))
 
     def with_attrs(self, attrs: Mapping[str, Any]) -> Self:
-        return self.from_attrs({"value": self.value, **attrs})
+        return replace(self.from_attrs({"value": self.value, **attrs}), literal=self.literal)
 
     @property
     def key(self) -> Hashable:
-        value = self.value
-        base: Any = value.base
-        key: Hashable = key_of(value) if base is None else (value.shape, value.dtype, base)
-        return key
+        return key_of(self.value), self.literal
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and self.key == other.key
@@ -75,75 +69,61 @@ class Const(Op):
         return brief_record(self, "value")
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Const.from_attrs, ({"value": self.value},)
+        return const_of, (self.value, None, self.literal)
 
 
-def const_of(data: object, dtype: DType | None = None) -> Const:
+def const_of(data: object, dtype: DType | None = None, literal: bool = False) -> Const:
     """The op for some data, which it holds a copy of."""
-    if type(data) is bool:
-        check_not_compared()
     if not isinstance(data, _DATA) and (
         isinstance(data, Action | Request | Variable) or not hasattr(data, "__array__")
     ):
         raise not_a_tensor(data)
-    return Const(frozen(as_array(data, dtype)))
+    return Const(frozen(as_array(data, dtype)), literal)
 
 
 def to_tensor(x: TensorLike, hint: DType | None = None) -> Tensor:
-    """`x` as a tensor. A Python number or list takes the dtype `hint`; a tensor or an array keeps its own."""
+    """`x` as a tensor. A number, Python's or numpy's, or a list takes the dtype `hint`; an array keeps its own."""
     if isinstance(x, Tensor):
         return x
-    if type(x) is float and x:  # a cache would take -0.0 for 0.0
-        return _float32(x) if (hint is FLOAT32 or hint is None) and -3e38 < x < 3e38 else _number(x, hint)
-    if type(x) is int:
-        return _number(x, hint)
-    if type(x) in _SEQUENCES and len(ints := cast(Sequence[int], x)) <= 8 and set(map(type, ints)) <= {int}:
-        return _expr(_typed_ints(tuple(ints), hint))
     try:
-        return _expr(typed_op(const_of(x, None if has_dtype(x) else hint), ()))
+        return _expression(const_of(x, hint if isinstance(x, np.generic) or not has_dtype(x) else None, literal=True))
     except NotDataError:
         assert isinstance(x, Sequence)
         return _packed(x, hint)
 
 
-def _expr(typed: TypedOp) -> Expr:
-    return Expr(Application(typed, (), None), 0, typed.types[0])
+def not_literal(x: Tensor) -> Tensor:
+    """A literal as the constant that `constant` would make of it. Any other tensor is as it is."""
+    op = x.source.definition
+    return (
+        _expression(Const(op.value))
+        if isinstance(op, Const) and op.literal and isinstance(x.source, Application)
+        else x
+    )
 
 
-@functools.lru_cache(256)
-def _typed_ints(data: tuple[int, ...], dtype: DType | None) -> TypedOp:
-    """Axes and sizes come again and again, and are slow to check against a dtype."""
-    return typed_op(const_of(data, dtype), ())
-
-
-@functools.lru_cache(8, typed=True)
-def _number(x: float, dtype: DType | None) -> Expr:
-    """A loop writes the same few numbers each time round."""
-    return _expr(typed_op(const_of(x, dtype), ()))
-
-
-@functools.lru_cache(8)
-def _float32(x: float) -> Expr:
-    """The commonest constant has nothing to check. This makes just what `_number` would, with fewer calls."""
-    bits = _FLOAT32_BITS(x)
-    value = np.ndarray((), FLOAT32, bits)
-    op, key, kind = Const(value), ((), FLOAT32, bits), new_type(FLOAT32, (), value, None, _FLOAT32_FORM)
-    typed = TypedOp(op, "Const", "Const_", key, (), (kind,), Attrs(None, op), hash(key), True)
-    return Expr(Application(typed, (), None), 0, kind)
+def _expression(op: Const) -> Expr:
+    typed = typed_op(op, ())
+    return Expr(Application(typed, (), caller()), 0, typed.types[0])
 
 
 def alike(*operands: TensorLike) -> list[Tensor]:
-    """The operands as tensors, with Python numbers and lists in the dtype of the others."""
-    if len(operands) == 2 and isinstance(first := operands[0], Tensor):  # the commonest case, with no search
-        return [first, to_tensor(operands[1], first.type.dtype)]
+    """The operands as tensors, with numbers and lists in the dtype of the others."""
+    dtype = _shared_dtype(operands)
+    return [to_tensor(x, dtype) for x in operands]
+
+
+def _shared_dtype(operands: Sequence[TensorLike]) -> DType | None:
+    """That of a tensor if there is one, else of an array, else of a numpy scalar, else the widest Python number's."""
     for x in operands:
-        if isinstance(x, Tensor) and (hint := x.type.dtype) is not None:
-            return [to_tensor(x, hint) for x in operands]
-    alone = [to_tensor(x) if has_dtype(x) or _holds_a_tensor(x) else None for x in operands]
-    typed = [x.type.dtype for x in alone if x is not None and x.dtype is not None]
-    python = [] if typed else [_dtype_alone(x) for x, tensor in zip(operands, alone) if tensor is None]
-    shared = typed[0] if typed else widest(python) if python else None
-    return [to_tensor(x, shared) if tensor is None else tensor for x, tensor in zip(operands, alone)]
+        if isinstance(x, Tensor) and x.type.dtype is not None:
+            return x.type.dtype
+    data = [x for x in operands if not isinstance(x, Tensor)]
+    if arrays := [x for x in data if (has_dtype(x) and not isinstance(x, np.generic)) or _holds_a_tensor(x)]:
+        return to_tensor(arrays[0]).dtype
+    if scalars := {as_dtype(x.dtype) for x in data if isinstance(x, np.generic)}:
+        return scalars.pop() if len(scalars) == 1 else None  # neither of two gives way to the other
+    return widest(list(map(_dtype_alone, data))) if data else None
 
 
 def _dtype_alone(x: TensorLike) -> DType:

@@ -5,7 +5,7 @@ Haskell: `withStateLens` and the functions made from it, and `ControlFlow.hs`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, Unpack
 
 from tensorflow_hs import lenses
@@ -15,12 +15,13 @@ from tensorflow_hs.building.constants import snapshot
 from tensorflow_hs.building.draft import Draft, check_name
 from tensorflow_hs.building.monad import Build, edit
 from tensorflow_hs.building.nests import leaves
+from tensorflow_hs.building.options import check_options
 from tensorflow_hs.building.state import get_state, modify_state
 from tensorflow_hs.building.tensor import Tensor, Variable, not_a_tensor, rendered
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.chain import Chain
 from tensorflow_hs.graph.op import Effect, Op
-from tensorflow_hs.graph.records import ControlNode
+from tensorflow_hs.graph.records import ControlNode, NodeDef
 from tensorflow_hs.lenses import Lens
 from tensorflow_hs.monad.action import Action, Block, checked, describe
 from tensorflow_hs.monad.instructions import Command
@@ -92,7 +93,7 @@ def with_control_dependencies(nodes: object, action: M) -> M:
     kept = snapshot(nodes)
 
     def with_control_dependencies() -> Block:
-        names = yield from edit(lambda draft: _names(draft, kept))
+        names = yield from edit(lambda draft: [node.name for node in _nodes(draft, kept)])
         return (yield from with_node_dependencies(names, action))
 
     return _like(action, with_control_dependencies)
@@ -120,26 +121,25 @@ def no_op(**options: Unpack[OpOptions]) -> Build[ControlNode]:
 
 def group(nodes: object, **options: Unpack[OpOptions]) -> Build[ControlNode]:
     """A node that waits for `nodes`: control nodes, tensors, or any nesting of them."""
+    check_options(options)
     kept = snapshot(nodes)
 
     def add(draft: Draft) -> ControlNode:
-        alone = application_of(NoOp(), (), None, options.get("name"), options.get("params"))
-        controls = (*alone.controls, *_names(draft, kept))
-        return ControlNode(draft.add(Application(alone.typed, alone.inputs, None, alone.name, controls)).name)
+        alone = application_of(NoOp(), (), None, **options)
+        controls = (*alone.controls, *map(ControlNode.of, _nodes(draft, kept)))
+        return ControlNode.of(draft.add(Application(alone.typed, alone.inputs, None, alone.name, controls)))
 
     return edit(add)
 
 
-def _names(draft: Draft, nodes: object) -> list[str]:
-    names = []
-    for leaf in leaves(nodes):
+def _nodes(draft: Draft, nest: object) -> Iterator[NodeDef]:
+    for leaf in [None] if nest is None else leaves(nest):  # None alone is more likely a forgotten `return`
         if isinstance(leaf, ControlNode):
-            names.append(draft.lookup(leaf.name).name)
+            yield draft.control(leaf)
         elif isinstance(leaf, Tensor | Variable):
-            names.append(draft.node_of(leaf.handle if isinstance(leaf, Variable) else leaf).name)
+            yield draft.node_of(leaf.handle if isinstance(leaf, Variable) else leaf)
         else:
             raise not_a_tensor(leaf, "a ControlNode, a tensor or a variable")
-    return names
 
 
 def _like(action: M, block: Callable[[], Block]) -> M:

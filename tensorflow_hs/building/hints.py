@@ -1,12 +1,10 @@
-"""Explains the habits from numpy and TensorFlow that mean nothing to a tensor, or worse, something else."""
+"""Says what to write in the place of an attribute that arrays have and tensors lack."""
 
 from __future__ import annotations
 
-import threading
 from typing import NoReturn
 
-from tensorflow_hs.errors import BuildError, NoAttributeError
-from tensorflow_hs.origin import Origin, caller
+from tensorflow_hs.errors import NoAttributeError
 
 INSTEAD = {
     "T": "`transpose(x)`",
@@ -26,26 +24,3 @@ def absent(name: str) -> property:
         raise NoAttributeError(f"A tensor has no attribute {name!r}. Write {INSTEAD[name]}.")
 
     return property(refuse)
-
-
-class _Compared(threading.local):
-    """The latest place where `==` or `!=` had a tensor on one side and data on the other."""
-
-    at: Origin | None = None
-
-
-_compared = _Compared()
-
-
-def note_comparison() -> None:
-    _compared.at = caller()
-
-
-def check_not_compared() -> None:
-    """Raises if the bool that is about to become a constant comes from such a comparison, as in `x * (x != 0)`."""
-    before, _compared.at = _compared.at, None
-    if before and (now := caller()) and now.encloses(before):
-        raise BuildError(
-            "`==` and `!=` ask whether two are the same tensor, and give one bool. "
-            "Use `equal` or `not_equal` to compare elements."
-        )

@@ -2,94 +2,98 @@
 
 from __future__ import annotations
 
-import heapq
-from collections.abc import Sequence
+from collections.abc import Container, Mapping
 from dataclasses import replace
+from typing import Any
 
-from tensorflow_hs.building.draft import Draft, check_name, lineage
+from tensorflow_hs.building.constants import snapshot, to_tensor
+from tensorflow_hs.building.draft import Draft, check_name
 from tensorflow_hs.building.monad import Build, edit
-from tensorflow_hs.building.op_def import definition_of
-from tensorflow_hs.errors import BuildError, Error
-from tensorflow_hs.graph.op import Undefined
-from tensorflow_hs.graph.records import GraphDef, NodeDef, Output, node_name
-from tensorflow_hs.graph.typed_op import typed_op
+from tensorflow_hs.building.tensor import TensorLike, Variable
+from tensorflow_hs.errors import BuildError, DTypeError, ShapeError
+from tensorflow_hs.graph.linking import in_dependency_order, linked
+from tensorflow_hs.graph.records import GraphDef, NodeDef, Output, node_name, spell
+from tensorflow_hs.graph.shapes import compatible
+from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.monad.action import describe
 
 
-def add_graph_def(graph: GraphDef) -> Build[None]:
-    """Adds a graph's nodes, under their own names and devices. They can then be looked up, run and differentiated.
+def add_graph_def(
+    graph: GraphDef, scope: str | None = None, inputs: Mapping[str, TensorLike | Variable] | None = None
+) -> Build[None]:
+    """Adds a graph's nodes, which can then be looked up, run and differentiated.
 
-    They may come in any order, and may take inputs from the nodes that are there already.
+    They keep their devices, may come in any order, and may take inputs from the nodes that are there already.
+
+    Args:
+        graph: The nodes to add.
+        scope: Goes before each name, as `scope/name`, so that one graph can be added twice.
+        inputs: Tensors of yours, each to take the place of the tensor that has that name in `graph`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> graph = hs.as_graph_def(hs.placeholder([], name="x").bind(lambda x: hs.render(hs.square(x, name="y"))))
+        >>> added = hs.add_graph_def(graph, scope="copy", inputs={"x": 3.0}).then(hs.tensor_from_name("copy/y"))
+        >>> hs.run_session(hs.Session.build(added).bind(hs.run))
+        np.float32(9.0)
     """
-
-    def add(draft: Draft) -> None:
-        if not isinstance(graph, GraphDef):
-            raise BuildError(f"Wanted a GraphDef, but got {describe(graph)}.")
-        for node in _inputs_first(graph.node, draft):
-            try:
-                joined = _joined(node, draft)
-            except Error as error:
-                raise error.about(f"In the node {node.name!r}:") from error.__cause__
-            draft.insert(joined)
-
-    return edit(add)
+    given = {name: snapshot(x) for name, x in inputs.items()} if isinstance(inputs, Mapping) else inputs
+    return edit(lambda draft: add_nodes(draft, graph, scope, {} if given is None else given))
 
 
-def _joined(node: NodeDef, draft: Draft) -> NodeDef:
-    outputs = [Output.parse(spelling) for spelling in node.input if not spelling.startswith("^")]
-    parents = [draft.nodes[output.name] for output in outputs]
-    carried = None if isinstance(node.definition, Undefined) else node.definition
-    definition = definition_of(node.op, node.attr, carried, None)
-    typed = typed_op(definition, [parent.output_type(output.index) for parent, output in zip(parents, outputs)])
-    return replace(
-        node,
-        definition=definition,
-        operands=tuple(map(str, outputs)),
-        types=typed.types,
-        origin=node.origin or draft.origin,
-        serial=draft.next_serial,
-        lineage=lineage(typed, parents),
-        settled=typed if typed.settled else None,
-    )
-
-
-def _inputs_first(nodes: Sequence[NodeDef], draft: Draft) -> list[NodeDef]:
-    """The nodes in their own order, except that each waits for its inputs."""
-    places: dict[str, int] = {}
-    for place, node in enumerate(nodes):
+def add_nodes(draft: Draft, graph: GraphDef, scope: str | None, inputs: Mapping[str, Any]) -> None:
+    if not isinstance(graph, GraphDef):
+        raise BuildError(f"Wanted a GraphDef, but got {describe(graph)}.")
+    if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
+        raise BuildError("`inputs` is a dict from the names of tensors, such as 'x' or 'x:1', to tensors.")
+    if scope is not None:
+        check_name(scope)
+    for node in graph.node:
         check_name(node.name.lstrip("_") if isinstance(node.name, str) else node.name)  # TensorFlow's own may start so
-        if places.setdefault(node.name, place) != place:
-            raise BuildError(f"The graph has two nodes named {node.name!r}.")
-    waits = [0] * len(nodes)
-    users: list[list[int]] = [[] for _ in nodes]
-    for place, node in enumerate(nodes):
-        for name in map(node_name, node.input):
-            if name in places:
-                waits[place] += 1
-                users[places[name]].append(place)
-            elif name not in draft.nodes:
-                raise BuildError(f"{node.op} {node.name!r} takes the input {name!r}, but there is no such node.")
-    ready = [place for place, count in enumerate(waits) if not count]
-    ordered = []
-    while ready:
-        place = heapq.heappop(ready)
-        ordered.append(nodes[place])
-        for user in users[place]:
-            waits[user] -= 1
-            if not waits[user]:
-                heapq.heappush(ready, user)
-    if len(ordered) < len(nodes):
-        raise _cycle({node.name: node for node, count in zip(nodes, waits) if count})
-    return ordered
+    prefix, names = f"{scope}/" if scope else "", {node.name for node in graph.node}
+    wanted: dict[str, dict[int, Any]] = {}
+    for output, x in zip(map(Output.parse, inputs), inputs.values()):
+        if output.name not in names:
+            raise BuildError(f"`inputs` has {str(output)!r}, but the graph has no node named {output.name!r}.")
+        wanted.setdefault(prefix + output.name, {})[output.index] = x
+    nodes = in_dependency_order([_scoped(node, prefix, names) for node in graph.node], draft)
+    draft.reserved = {node.name for node in nodes}
+    replaced: dict[str, str] = {}
+    for node in nodes:
+        if replaced:
+            node = replace(
+                node, input=[x if x[0] == "^" else replaced.get(str(Output.parse(x)), x) for x in node.input]
+            )
+        node = linked(node if node.origin else replace(node, origin=draft.origin), draft.lookup, len(draft))
+        if node.name in wanted:
+            for index, x in wanted[node.name].items():
+                replaced[spell(node.name, index)] = _replacement(draft, x, node, index)
+            if len(node.types) == 1:  # so that its name gives what took its place
+                node = NodeDef(node.name, "Identity", [replaced[node.name]], origin=node.origin)
+            node = linked(node, draft.lookup, len(draft))
+        draft.insert(node)
 
 
-def _cycle(stuck: dict[str, NodeDef]) -> BuildError:
-    path: dict[str, NodeDef] = {}
-    name = next(iter(stuck))
-    while name not in path:
-        path[name] = stuck[name]
-        name = next(parent for parent in map(node_name, stuck[name].input) if parent in stuck)
-    cycle = list(path.values())[list(path).index(name) :]
-    loops = [node for node in cycle if node.op in ("Merge", "NextIteration")]
-    shown = ", ".join(f"{node.op} {node.name!r}" for node in (loops or cycle)[:4])
-    return BuildError(f"The graph has a cycle, through {shown}.{' Loops are not supported.' if loops else ''}")
+def _scoped(node: NodeDef, prefix: str, names: Container[str]) -> NodeDef:
+    """The node under a prefix, with all that names another node, or a variable that two copies must not share."""
+    if not prefix:
+        return node
+    inputs = [x.replace(name, prefix + name, 1) if (name := node_name(x)) in names else x for x in node.input]
+    changed: dict[str, Any] = {key: prefix + node.attr[key] for key in ("shared_name", "_slot") if node.attr.get(key)}
+    if "_class" in node.attr:
+        changed["_class"] = [x.replace("loc:@", f"loc:@{prefix}", 1) for x in node.attr["_class"]]
+    return replace(node, name=prefix + node.name, input=inputs, attr={**node.attr, **changed} if changed else node.attr)
+
+
+def _replacement(draft: Draft, given: Any, node: NodeDef, index: int) -> str:
+    """Renders what takes the place of one output."""
+    old = node.output_type(index)
+    x = draft.render(given.handle if isinstance(given, Variable) else to_tensor(given, old.dtype))
+    new = x.type
+    if isinstance(old.content, TensorType) and isinstance(new.content, TensorType):
+        old, new = old.content, new.content
+    differs = old.dtype is not None and new.dtype is not None and old.dtype != new.dtype
+    if differs or not compatible(old.shape, new.shape):
+        kind = DTypeError if differs else ShapeError
+        raise kind(f"`inputs` puts {new} in the place of {spell(node.name, index)!r}, which is {old}.")
+    return spell(x.source.name, x.index)

@@ -20,10 +20,10 @@ from returns.result import Result
 
 from tensorflow_hs.building.constants import snapshot
 from tensorflow_hs.building.draft import Draft
+from tensorflow_hs.building.options import check_options
 from tensorflow_hs.building.tensor import Variable
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import key_of
-from tensorflow_hs.graph.collector import collector_paused
 from tensorflow_hs.graph.records import GraphDef, NodeDef
 from tensorflow_hs.graph.state import EMPTY, GraphState
 from tensorflow_hs.monad.action import Action, checked, describe
@@ -124,7 +124,6 @@ class Edit:
 
     change: Callable[[Draft], Any]
 
-    @collector_paused
     def __call__(self, state: GraphState, origin: Origin | None) -> tuple[Any, GraphState]:
         draft = Draft(state, origin)
         return self.change(draft), draft.finish()
@@ -138,8 +137,12 @@ def edit(change: Callable[[Draft], A]) -> Build[A]:
 def action(function: Callable[P, BuildDo[A]]) -> Callable[P, Build[A]]:
     """`Build.do` for our own functions: the action keeps a copy of the arrays and lists that it was given."""
 
+    code = function.__code__
+    named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
     @functools.wraps(function)
     def made(*args: P.args, **kwargs: P.kwargs) -> Build[A]:
+        check_options([keyword for keyword in kwargs if keyword not in named], function.__name__)
         kept = {name: snapshot(value) for name, value in kwargs.items()}
         return Build(Do(functools.partial(function, *map(snapshot, args), **kept), function))
 

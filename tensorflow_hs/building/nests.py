@@ -1,11 +1,13 @@
-"""Nests of tuples, lists, dicts, named tuples and dataclasses, taken apart and put together again."""
+"""Nests of tuples, lists, dicts, named tuples, dataclasses, `Maybe` and None, taken apart and put together again."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+from returns.maybe import Maybe, Nothing, Some
 
 from tensorflow_hs.building.tensor import Tensor, Variable
 from tensorflow_hs.errors import BuildError
@@ -13,35 +15,49 @@ from tensorflow_hs.graph.records import ControlNode
 
 MAX_DEPTH = 100
 
+Path: TypeAlias = tuple[Hashable, ...]
+"""The indices, keys and field names that lead to a leaf."""
+Children: TypeAlias = Callable[[Any], "Mapping[Any, Any] | None"]
 
-def _children(nest: Any) -> list[Any] | None:
+
+def children(nest: Any) -> Mapping[Any, Any] | None:
+    """What a container holds, by index, key or field name; None for a leaf."""
     if isinstance(nest, Tensor | ControlNode | Variable):
         return None
     if isinstance(nest, list | tuple | set | frozenset):
-        return list(nest)
+        return dict(zip(getattr(nest, "_fields", range(len(nest))), nest))
     if isinstance(nest, Mapping):
-        return list(nest.values())
+        return nest
+    if nest is None or isinstance(nest, Maybe):
+        return {} if nest is None or nest is Nothing else {0: nest.unwrap()}
     if dataclasses.is_dataclass(nest) and not isinstance(nest, type):
-        return [getattr(nest, field.name) for field in dataclasses.fields(nest)]
+        return {field.name: getattr(nest, field.name) for field in dataclasses.fields(nest)}
     return None
 
 
-def leaves(nest: object, depth: int = 0) -> list[Any]:
-    """What the nest holds, from left to right."""
-    children = _children(nest)
-    if children is None:
-        return [nest]
-    if depth >= MAX_DEPTH:
+def paths(nest: object, children: Children = children, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each leaf, from left to right, with the way to it."""
+    inner = children(nest)
+    if inner is None:
+        yield path, nest
+    elif len(path) >= MAX_DEPTH:
         raise BuildError(f"The containers are nested past the limit of {MAX_DEPTH}, or one holds itself.")
-    return [leaf for child in children for leaf in leaves(child, depth + 1)]
+    else:
+        for key, child in inner.items():
+            yield from paths(child, children, (*path, key))
 
 
-def rebuild(nest: Any, values: Iterator[Any]) -> Any:
+def leaves(nest: object, children: Children = children) -> list[Any]:
+    """What the nest holds, from left to right."""
+    return [leaf for _, leaf in paths(nest, children)]
+
+
+def rebuild(nest: Any, values: Iterator[Any], children: Children = children) -> Any:
     """A nest of the same form, with the next of `values` in the place of each leaf."""
-    children = _children(nest)
-    if children is None:
+    inner = children(nest)
+    if inner is None:
         return next(values)
-    items = [rebuild(child, values) for child in children]
+    items = [rebuild(child, values, children) for child in inner.values()]
     if isinstance(nest, tuple):
         return nest._make(items) if hasattr(nest, "_make") else tuple(items)
     if isinstance(nest, list | set | frozenset):
@@ -50,7 +66,9 @@ def rebuild(nest: Any, values: Iterator[Any]) -> Any:
         made = copy.copy(nest) if isinstance(nest, dict) else {}
         made.update(zip(nest, items))
         return made
+    if nest is None or isinstance(nest, Maybe):
+        return Some(items[0]) if items else nest
     twin = copy.copy(nest)  # not through __init__, whose checks were written for tensors
-    for field, item in zip(dataclasses.fields(nest), items):
-        object.__setattr__(twin, field.name, item)
+    for name, item in zip(inner, items):
+        object.__setattr__(twin, name, item)
     return twin

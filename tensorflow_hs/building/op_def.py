@@ -12,9 +12,10 @@ from typing import Any, Final, TypeAlias
 
 from tensorflow_hs.brief import brief, brief_record
 from tensorflow_hs.building.tensor import Tensor, Variable, rendered
-from tensorflow_hs.errors import BuildError, Error
+from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import Attrs
-from tensorflow_hs.graph.op import Op, Undefined, find_op, type_of
+from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.op import definition_of as definition_of
 from tensorflow_hs.graph.records import ControlNode, Output
 from tensorflow_hs.monad.action import describe
 
@@ -107,10 +108,24 @@ def op_inputs(inputs: Iterable[Output | Tensor | str]) -> OpParams:
 def op_control_inputs(nodes: Iterable[str | ControlNode | Tensor | Variable]) -> OpParams:
     """Sets the nodes that must run first."""
     given = [nodes] if isinstance(nodes, str) else nodes
-    names = tuple(
-        x if isinstance(x, str) else x.name if isinstance(x, ControlNode) else rendered(x)[0].name for x in given
-    )
-    return _Set("control_inputs", names)
+    return _Set("control_inputs", tuple(x if isinstance(x, str) else _NameOf.of(x) for x in given))
+
+
+class _NameOf(str):
+    """The name of a node, which knows the node too, so that a graph that has only a namesake can refuse it."""
+
+    control: ControlNode
+
+    @classmethod
+    def of(cls, x: ControlNode | Tensor | Variable) -> _NameOf:
+        control = x if isinstance(x, ControlNode) else ControlNode.of(rendered(x)[0])
+        name = cls(control.name)
+        name.control = control
+        return name
+
+
+def controls_of(op: OpDef) -> tuple[ControlNode, ...]:
+    return tuple(name.control if isinstance(name, _NameOf) else ControlNode(name) for name in op.control_inputs)
 
 
 def eq_length_guard(groups: Iterable[tuple[str, Iterable[tuple[str, int]]]]) -> bool:
@@ -125,17 +140,3 @@ def eq_length_guard(groups: Iterable[tuple[str, Iterable[tuple[str, int]]]]) -> 
             found = ", ".join(f"{name} has {length}" for name, length in lengths)
             raise BuildError(f"The lists that attribute {attribute!r} counts must be of one length, but {found}.")
     return True
-
-
-def definition_of(type_name: str, attrs: Mapping[str, Any], carried: Op | None, outputs: int | None) -> Op:
-    """The Python behind a type and its attributes: what was carried along, else our own op, else `Undefined`."""
-    try:
-        if carried is not None and type_of(carried) == type_name:
-            return carried.with_attrs(attrs)
-        found = find_op(type_name)
-        # A file can hold values that have no Python form, such as a function or a dtype that numpy lacks.
-        if found is None or any(getattr(attrs[key], "foreign", False) for key in attrs if not key.startswith("_")):
-            return Undefined(type_name, outputs)
-        return found.from_attrs(attrs)
-    except Error as error:
-        raise error.about(f"{type_name}:" if error.message[0].isupper() else type_name) from error.__cause__

@@ -74,7 +74,7 @@ def build_list_op(counts: Iterable[int], op: OpDef, *inputs: OpInput, result: An
 
         def take(kind: type[Any], index: int) -> object:
             if kind is ControlNode:
-                return ControlNode(node.name)
+                return ControlNode.of(node)
             if kind is Ref and not (node.definition.gives_ref or isinstance(node.definition, Undefined)):
                 raise BuildError(f"{node.op} gives a Value, not a Ref.")
             return output_of(node, index) if kind is Tensor else kind(node, index, node.output_type(index))

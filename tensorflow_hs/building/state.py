@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tensorflow_hs import lenses
-from tensorflow_hs.building.constants import snapshot, to_tensor
+from tensorflow_hs.building.application import Application
+from tensorflow_hs.building.constants import not_literal, snapshot, to_tensor
 from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.monad import Build, edit, transition
-from tensorflow_hs.building.tensor import Tensor, TensorLike, Value, not_a_tensor, output_of, rendered
+from tensorflow_hs.building.tensor import Rendering, Tensor, TensorLike, Value, not_a_tensor, output_of, rendered
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.chain import Chain
 from tensorflow_hs.graph.records import ControlNode, NodeDef, Output
@@ -42,7 +43,14 @@ def render(tensor: TensorLike) -> Build[Value]:
     <Value 'Const_0': float32[]>
     """
     kept = snapshot(tensor)
-    return edit(lambda draft: draft.render(to_tensor(kept)))
+
+    def add(draft: Draft) -> Value:
+        x = not_literal(to_tensor(kept))
+        node = draft.node_of(x)
+        rendering = Rendering(x.source) if isinstance(x.source, Application) else x.rendering
+        return Value(node, x.index, node.output_type(x.index), rendering)
+
+    return edit(add)
 
 
 def render_value(tensor: TensorLike) -> Build[Value]:
@@ -81,7 +89,7 @@ def add_initializer(node: ControlNode) -> Build[None]:
     def add(state: GraphState) -> GraphState:
         if not isinstance(node, ControlNode):
             raise not_a_tensor(node, "a ControlNode, such as `assign` or `group` gives")
-        name = Draft(state, None).lookup(node.name).name
+        name = Draft(state, None).control(node).name
         return replace(state, initialization_nodes=Chain([name], state.initialization_nodes))
 
     return modify_state(add)

@@ -5,16 +5,17 @@ Haskell: `Tensor Build a`, `Tensor Value a` and `Tensor Ref a`.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar, final
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, final
 
 import numpy as np
 from returns.maybe import Maybe, Nothing
 
 from tensorflow_hs.building import hints
 from tensorflow_hs.building.application import Application, same_expression
-from tensorflow_hs.errors import BuildError, ShapeError
+from tensorflow_hs.errors import BuildError, Error, ShapeError
 from tensorflow_hs.graph.dtypes import Array, DType
 from tensorflow_hs.graph.op import type_of
 from tensorflow_hs.graph.records import NodeDef, Output, spell
@@ -53,16 +54,37 @@ def _reflected(type_name: str) -> Callable[[Tensor, TensorLike], Expr]:
     return lambda y, x: OPERATORS[type_name](x, y)
 
 
-class Tensor:
-    """One output of an op. Operators, `@` and indexing work as in numpy; `==` asks whether two are the same tensor."""
+class Rendering:
+    """One use of `render`. Two uses may give one node, and `gradients` must be able to tell."""
 
-    __slots__ = ("index", "source", "type")
+    __slots__ = ("expression",)
+
+    def __init__(self, expression: Application) -> None:
+        self.expression = weakref.ref(expression)
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Tensor:
+    """One output of an op. Operators, `@` and indexing work as in numpy.
+
+    `a == b` serves twice. As a tensor it is `equal(a, b)`. Its truth value says whether the two are the same tensor.
+    """
+
+    __slots__ = ("index", "rendering", "source", "type")
     __array_ufunc__ = None  # so that `array + tensor` is ours to answer
 
-    def __init__(self, source: Application | NodeDef, index: int, type: TensorType) -> None:
-        self.source = source
-        self.index = index
-        self.type = type
+    source: Application | NodeDef
+    index: int
+    type: TensorType
+    rendering: Rendering | None
+
+    def __init__(
+        self, source: Application | NodeDef, index: int, type: TensorType, rendering: Rendering | None = None
+    ) -> None:
+        object.__setattr__(self, "source", source)
+        object.__setattr__(self, "index", index)
+        object.__setattr__(self, "type", type)
+        object.__setattr__(self, "rendering", rendering)
 
     @property
     def dtype(self) -> DType | None:
@@ -103,9 +125,9 @@ class Tensor:
             )
         return map(self.__getitem__, range(self.shape[0]))
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> bool:
         raise BuildError(
-            "A tensor has no truth value until it is run. Use `where(condition, a, b)` to choose in the graph, "
+            "A tensor has no truth value until it is run. Use `where` or `cond` to choose in the graph, "
             "`&`, `|` and `~` for logic, or `run` it and test the result."
         )
 
@@ -116,12 +138,14 @@ class Tensor:
 
         __float__ = __int__ = __array__
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Tensor):
-            if isinstance(other, int | float | complex | list | np.ndarray | np.generic):
-                hints.note_comparison()
-            return NotImplemented
-        return type(self) is type(other) and same_expression(self, other)
+    def __eq__(self, other: object) -> Comparison:  # type: ignore[override]
+        return Comparison(self, other, equal=True) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    def __ne__(self, other: object) -> Comparison:  # type: ignore[override]
+        return Comparison(self, other, equal=False) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _kind(self), (self.source, self.index, self.type)
 
     def __hash__(self) -> int:
         source = self.source
@@ -130,7 +154,7 @@ class Tensor:
     def __repr__(self) -> str:
         source = self.source
         what = repr(spell(source.name, self.index)) if isinstance(source, NodeDef) else type_of(source.definition)
-        return f"<{type(self).__name__} {what}: {self.type}>"
+        return f"<{_kind(self).__name__} {what}: {self.type}>"
 
 
 for _name in hints.INSTEAD:
@@ -141,11 +165,47 @@ class NotDataError(BuildError):
     """A tensor was taken for an array."""
 
 
-@final
 class Expr(Tensor):
     """A pure op that is in no graph yet. It takes its scope, device and control inputs from where it is rendered."""
 
     __slots__ = ()
+
+
+@final
+class Comparison(Expr):
+    """What `a == b` and `a != b` give. Asking for its truth never raises, so an error waits until it is used."""
+
+    __slots__ = ("_equal", "_error", "_sides")
+    _equal: bool
+    _error: Error | None
+    _sides: tuple[Any, Any]
+
+    def __init__(self, a: Tensor | Variable, b: Any, *, equal: bool) -> None:
+        error = None
+        try:
+            built = OPERATORS["Equal" if equal else "NotEqual"](a, b)
+            super().__init__(built.source, built.index, built.type)
+        except Error as raised:
+            error = raised.with_traceback(None)
+        for name, value in zip(self.__slots__, (equal, error, (a, b))):
+            object.__setattr__(self, name, value)
+
+    def __bool__(self) -> bool:
+        a, b = self._sides
+        if isinstance(a, Comparison) and isinstance(b, bool | np.bool_):
+            return bool(bool(a) == b) == self._equal
+        return is_same(a, b) == self._equal
+
+    def __repr__(self) -> str:
+        return f"<Comparison that is {bool(self)}>" if self._error else super().__repr__()
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            """Python comes here for the fields that were never set."""
+            if name in Tensor.__slots__:
+                raise self._error
+            return object.__getattribute__(self, name)
 
 
 @final
@@ -177,6 +237,11 @@ class Variable:
             raise BuildError("`Variable` is the type of a variable. To make one, run `initialized_variable(value)`.")
 
     @property
+    def name(self) -> str:
+        """The name of its node, scopes included."""
+        return self.handle.source.name
+
+    @property
     def type(self) -> TensorType:
         content: TensorType = self.handle.type.content
         return content
@@ -190,13 +255,19 @@ class Variable:
         return self.type.shape
 
     def __eq__(self, other: object) -> bool:
-        return self.handle == other.handle if isinstance(other, Variable) else NotImplemented
+        if isinstance(other, Variable):
+            return is_same(self.handle, other.handle)
+        # As a tensor, `variable == 0` must be an error, and not the constant False.
+        return Comparison(self, other, equal=True) if isinstance(other, _COMPARABLE) else NotImplemented  # type: ignore[return-value]
+
+    def __ne__(self, other: object) -> bool:
+        return Comparison(self, other, equal=False) if isinstance(other, _COMPARABLE) else not self == other  # type: ignore[return-value]
 
     def __hash__(self) -> int:
         return hash(self.handle)
 
     def __repr__(self) -> str:
-        return f"<Variable {self.handle.source.name!r}: {self.type}>"
+        return f"<Variable {self.name!r}: {self.type}>"
 
     if not TYPE_CHECKING:  # mypy should go on reporting these mistakes
 
@@ -207,6 +278,20 @@ class Variable:
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __rmatmul__ = _refuse
         __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __abs__ = __getitem__ = __array__ = _refuse
         __array_ufunc__ = None
+
+
+_COMPARABLE = (Tensor, int, float, complex, str, bytes, list, tuple, range, np.ndarray, np.generic)
+
+
+def _kind(x: Tensor) -> type[Tensor]:
+    return Expr if isinstance(x, Expr) else type(x)
+
+
+def is_same(a: object, b: object) -> bool:
+    """Whether two are one tensor: of one kind, and the same ops on the same nodes."""
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor)) or any(getattr(x, "_error", None) for x in (a, b)):
+        return a is b
+    return _kind(a) is _kind(b) and same_expression(a, b)
 
 
 def not_a_tensor(thing: object, wanted: str = "a tensor") -> BuildError:
@@ -235,17 +320,21 @@ def output_of(node: NodeDef, index: int = 0) -> Value | Ref:
     return (Ref if node.definition.gives_ref else Value)(node, index, node.output_type(index))
 
 
+def outputs_of(application: Application) -> list[Expr]:
+    return [Expr(application, index, x) for index, x in enumerate(application.types)]
+
+
 def to_expr(tensor: Tensor) -> Expr:
     """Any tensor as an `Expr`. A rendered one stays the node that it is. Haskell: `expr`."""
     if not isinstance(tensor, Tensor):
         raise not_a_tensor(tensor)
-    return Expr(tensor.source, tensor.index, tensor.type)
+    return Expr(tensor.source, tensor.index, tensor.type, tensor.rendering)
 
 
 def to_value(tensor: Value | Ref) -> Value:
     """A rendered tensor as a `Value`, which cannot be assigned to. Haskell: `value`."""
     node, index = rendered(tensor)
-    return Value(node, index, node.output_type(index))
+    return Value(node, index, node.output_type(index), tensor.rendering if isinstance(tensor, Tensor) else None)
 
 
 def tensor_node_name(tensor: Tensor | Variable) -> str:

@@ -8,11 +8,11 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from immutables import Map
+from rpds import HashTrieMap
 
 from tensorflow_hs.engines.interface import Executable
 from tensorflow_hs.graph.dtypes import Array
-from tensorflow_hs.graph.records import NodeDef, spell
+from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.ops.queues import FIFOQueueV2
 from tensorflow_hs.running.evaluate import evaluate
@@ -22,12 +22,11 @@ from tensorflow_hs.running.resources import Resources
 
 def fold(plan: Plan, feeds: Sequence[Array], resources: Resources, tracer: Tracer | None) -> list[Array]:
     """Starts from the feeds, adds each node's outputs in turn, and copies out the fetches."""
-    fed = Map(zip(plan.feeds, feeds))
+    fed = HashTrieMap(dict(zip(plan.feeds, feeds)))
 
-    def step(values: Map[str, Any], node: NodeDef) -> Map[str, Any]:
+    def step(values: HashTrieMap[str, Any], node: NodeDef) -> HashTrieMap[str, Any]:
         outputs = evaluate(node, [values[name] for name in node.operands], resources, tracer)
-        named = {spell(node.name, index): output for index, output in enumerate(outputs)}
-        return values.update({name: output for name, output in named.items() if name not in fed})
+        return values.update({name: output for name, output in zip(node.outputs, outputs) if name not in fed})
 
     values = reduce(step, plan.nodes, fed)
     return [values[name].copy() for name in plan.fetches]

@@ -22,6 +22,8 @@ STRING: DType = np.dtype(object)
 """Byte strings are object arrays of `bytes`: numpy's own string dtypes drop trailing zeros."""
 RESOURCE: DType = np.dtype([("resource", np.uint8)])
 """The dtype of a handle to a variable or a queue."""
+VARIANT: DType = np.dtype([("variant", object)])
+"""The dtype of a scalar that holds a Python value, as a list of tensors in an imported graph does."""
 
 # Sets of dtypes, by numpy's letter for each kind.
 FLOATS = "f"
@@ -34,7 +36,9 @@ DATA = "biufcO"
 _KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "float", "c": "complex", "O": "string"}
 _WIDTH = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _ALONE: dict[str, DType] = {"b": BOOL, "i": INT32, "u": INT32, "f": FLOAT32, "c": np.dtype(np.complex64), "O": STRING}
-_SUPPORTED = {np.dtype(code): np.dtype(np.dtype(code).str) for code in "?bhiqBHIQefdFDO"} | {RESOURCE: RESOURCE}
+_SUPPORTED = {np.dtype(code): np.dtype(np.dtype(code).str) for code in "?bhiqBHIQefdFDO"} | {
+    x: x for x in (RESOURCE, VARIANT)
+}
 
 
 def as_dtype(like: DTypeLike) -> DType:
@@ -51,7 +55,7 @@ def as_dtype(like: DTypeLike) -> DType:
 
 
 def dtype_name(dtype: DType | None) -> str:
-    return "?" if dtype is None else {"O": "string", "V": "resource"}.get(dtype.kind, dtype.name)
+    return "?" if dtype is None else dtype.names[0] if dtype.names else "string" if dtype == STRING else dtype.name
 
 
 def kind_names(kinds: str) -> str:
@@ -110,7 +114,13 @@ def _read(data: object) -> Array:
             raise DTypeError(f"An integer of {item.bit_length()} bits fits in no dtype. Write it as a float.")
         if not isinstance(item, str | bytes):
             raise BuildError(f"A tensor holds numbers or strings, all of one kind, but the data has {describe(item)}.")
-        items[at] = item.encode() if isinstance(item, str) else bytes(item)
+        try:
+            items[at] = item.encode() if isinstance(item, str) else bytes(item)
+        except UnicodeEncodeError as error:
+            raise DTypeError(
+                f"A str is stored as UTF-8, which has no lone surrogate such as {item[error.start]!r}. "
+                "Pass bytes: for a file's name, `os.fsencode(name)`."
+            ) from None
     return items.reshape(strings.shape)
 
 

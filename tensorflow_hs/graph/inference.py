@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorflow_hs.errors import BuildError, Error
-from tensorflow_hs.graph.dtypes import FLOAT32, Array, as_dtype
+from tensorflow_hs.graph.dtypes import Array, as_dtype
 from tensorflow_hs.graph.op import Effect, Op, type_of
 from tensorflow_hs.graph.shapes import MAX_RANK, as_shape, is_static
 from tensorflow_hs.graph.types import TensorType
@@ -22,25 +22,18 @@ def infer(op: Op, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         outputs = apply_rule(op, inputs)
     except Error as error:
         raise error.about(type_of(op)) from error.__cause__
-    if not op.knows_values:
-        for output in outputs:
-            if output.known is not None or (output.dtype is not FLOAT32 and output.dtype in _SIGNED):
-                return _with_values(op, inputs, outputs)
-    return outputs
+    may_be_known = any(x.known is not None or x.dtype in _SIGNED for x in outputs)
+    return _with_values(op, inputs, outputs) if may_be_known and not op.knows_values else outputs
 
 
 def apply_rule(op: Op, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
     """The op's own rule, whose errors still lack their subject."""
     try:
-        for x in inputs:
-            if x.dtype is None:
-                result = op.untyped()
-                break
+        if any(x.dtype is None for x in inputs):
+            result = op.untyped()
         else:
-            result = op.infer(*inputs)
-            if not op.built_in:
-                return _vetted(op, result)
-        return (result,) if type(result) is TensorType else tuple(result)
+            result = op.infer(*inputs) if op.built_in else _vetted(op, op.infer(*inputs))
+        return (result,) if isinstance(result, TensorType) else tuple(result)
     except Error:
         raise
     except Exception as error:

@@ -5,19 +5,18 @@ from __future__ import annotations
 import dataclasses
 import enum
 import importlib
-import inspect
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from tensorflow_hs.errors import BuildError, RunError
+from tensorflow_hs.errors import BuildError, Error, RunError
 from tensorflow_hs.graph.attrs import key_of, plain
 from tensorflow_hs.graph.shapes import Dims
 from tensorflow_hs.graph.types import UNKNOWN, TensorType
 from tensorflow_hs.monad.lazy import Lazy
 
-_OUR_PACKAGES = ("tensorflow_hs.building.", "tensorflow_hs.ops.", "tensorflow_hs.formats.")
+_OUR_PACKAGES = tuple(f"tensorflow_hs.{name}." for name in ("building", "ops", "transforms", "formats"))
 
 BUILT_IN: dict[str, type[Op]] = {}
 """Our own ops, by TensorFlow's name for each. Users' ops are in no registry: their nodes carry them."""
@@ -59,10 +58,11 @@ class Op:
     """Whether the first input is a reference variable that this op gets unread."""
     knows_values: ClassVar[bool] = False
     """Whether `infer` says what the output's elements are, as it does for `Const` and `Shape`."""
-    ignores_values: ClassVar[bool] = False
-    """Whether `infer` and `gradient` look only at the dtypes and shapes of the inputs. It counts only for our ops."""
     moves_data: ClassVar[bool] = False
-    """Whether the kernel only rearranges elements, so that it can be run on a shape that is known in part."""
+    """Whether the kernel only rearranges elements, so that it can be run on a shape that is known in part.
+
+    Its gradient then only rearranges too, which is how the guard for `where` sees through it.
+    """
     contracts: ClassVar[bool] = False
     """Whether it sums products as `MatMul` does, and so takes longer than its sizes suggest."""
 
@@ -74,10 +74,6 @@ class Op:
     def __init_subclass__(cls, *, abstract: bool = False, type_name: str | None = None) -> None:
         cls.type_name = type_name or re.sub(r"^[^A-Za-z]*|[^A-Za-z0-9_]", "", cls.__name__) or "Op"
         cls.built_in = not abstract and cls.__module__.startswith(_OUR_PACKAGES)
-        if cls.built_in and not _has_fields(cls):  # what the property would give, with no call for each node
-            cls.key = cls  # type: ignore[method-assign]
-        elif isinstance(cls.key, type):  # inherited from such a class
-            cls.key = Op.key  # type: ignore[method-assign]
         if cls.built_in and BUILT_IN.setdefault(cls.type_name, cls).__module__ != cls.__module__:
             raise TypeError(f"{cls.type_name} is defined in {BUILT_IN[cls.type_name].__module__} already.")
 
@@ -150,8 +146,6 @@ class Op:
     @property
     def key(self) -> Any:
         """Equal for two ops that mean the same, which is what lets them be shared."""
-        if not hasattr(self, "__dataclass_fields__") and not self.__dict__:
-            return type(self)
         return type(self), *map(key_of, self._settings().values())
 
     def _settings(self) -> dict[str, Any]:
@@ -161,12 +155,6 @@ class Op:
 
     def __repr__(self) -> str:
         return f"{self.type_name}()"
-
-
-def _has_fields(cls: type[Op]) -> bool:
-    """For a class that is being made, which `dataclass` has not seen yet."""
-    hints = inspect.get_annotations(cls).values()
-    return dataclasses.is_dataclass(cls) or not all(str(hint).startswith("ClassVar") for hint in hints)
 
 
 @dataclass(frozen=True)
@@ -201,3 +189,17 @@ def find_op(type_name: str) -> type[Op] | None:
     if type_name not in BUILT_IN:
         importlib.import_module("tensorflow_hs.formats.ops")
     return BUILT_IN.get(type_name)
+
+
+def definition_of(type_name: str, attrs: Mapping[str, Any], carried: Op | None, outputs: int | None) -> Op:
+    """The Python behind a type and its attributes: what was carried along, else our own op, else `Undefined`."""
+    try:
+        if carried is not None and type_of(carried) == type_name:
+            return carried.with_attrs(attrs)
+        found = find_op(type_name)
+        # A file can hold values that have no Python form, such as a function or a dtype that numpy lacks.
+        if found is None or any(getattr(attrs[key], "foreign", False) for key in attrs if not key.startswith("_")):
+            return Undefined(type_name, outputs)
+        return found.from_attrs(attrs)
+    except Error as error:
+        raise error.about(f"{type_name}:" if error.message[0].isupper() else type_name) from error.__cause__

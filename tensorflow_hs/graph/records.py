@@ -14,8 +14,6 @@ from tensorflow_hs.brief import brief_record
 from tensorflow_hs.errors import BuildError, MissingExtraError
 from tensorflow_hs.graph.attrs import Attrs
 from tensorflow_hs.graph.op import Op, Undefined
-from tensorflow_hs.graph.quick import unfrozen
-from tensorflow_hs.graph.typed_op import TypedOp
 from tensorflow_hs.graph.types import UNKNOWN, TensorType
 from tensorflow_hs.origin import Origin
 
@@ -24,13 +22,6 @@ class Unique(int):
     """The number that the next automatic name ends with."""
 
     __slots__ = ()
-
-
-@dataclass(frozen=True, slots=True)
-class ControlNode:
-    """A node that is run for its effect."""
-
-    name: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,8 +84,10 @@ class NodeDef:
     """Whether the name was made up for it."""
     lineage: int | None = _behind(None)
     """A hash of all that it is computed from, which tells it from a namesake in another graph."""
-    settled: TypedOp | None = _behind(None)
-    """Its typed op, if that is settled, so that running it and differentiating it can take short cuts."""
+    parents: tuple[NodeDef, ...] = _behind(())
+    """The node behind each operand."""
+    static: bool = _behind(False)
+    """Whether a run has nothing to check."""
 
     def __post_init__(self) -> None:
         if type(self.input) is not tuple:
@@ -106,6 +99,11 @@ class NodeDef:
     def control_inputs(self) -> tuple[str, ...]:
         """The names of the nodes that must run first."""
         return tuple(spelling[1:] for spelling in self.input if spelling.startswith("^"))
+
+    @property
+    def outputs(self) -> list[str]:
+        """Each output, as an input spells it."""
+        return [spell(self.name, index) for index in range(len(self.types))]
 
     def output_type(self, index: int) -> TensorType:
         """The dtype and shape of one output."""
@@ -126,46 +124,32 @@ class NodeDef:
         return brief_record(self, "name", "op", "input", "device", "attr")
 
     def __getstate__(self) -> list[Any]:
-        """Leaves out the lineage, since hashes differ between processes."""
-        return [None if each.name == "lineage" else getattr(self, each.name) for each in fields(self)]
+        """Leaves out the lineage, since hashes differ between processes, and the parents, which go too deep."""
+        return [
+            each.default if each.name in ("lineage", "parents") else getattr(self, each.name) for each in fields(self)
+        ]
 
     def __setstate__(self, values: list[Any]) -> None:
         for each, value in zip(fields(self), values):
             object.__setattr__(self, each.name, value)
 
 
-_OpenNode = unfrozen(NodeDef)
+@dataclass(frozen=True, slots=True)
+class ControlNode:
+    """A node that is run for its effect. One that is made by hand, as `ControlNode(name)`, is only a name."""
+
+    name: str
+    node: NodeDef | None = _behind(None)
+
+    @classmethod
+    def of(cls, node: NodeDef) -> ControlNode:
+        """The one that knows this node, and so is refused by a graph that lacks it."""
+        return cls(node.name, node=node)
 
 
-def new_node(
-    typed: TypedOp,
-    name: str,
-    inputs: tuple[str, ...],
-    device: str,
-    operands: tuple[str, ...],
-    origin: Origin | None,
-    serial: int,
-    automatic: bool,
-    lineage: int,
-) -> NodeDef:
-    """A node as it joins a graph."""
-    node = _OpenNode()
-    node.name = name
-    node.op = typed.op
-    node.input = inputs
-    node.device = device
-    node.attr = typed.attr
-    node.definition = typed.definition
-    node.unknown = None
-    node.operands = operands
-    node.types = typed.types
-    node.origin = origin
-    node.serial = serial
-    node.automatic = automatic
-    node.lineage = lineage
-    node.settled = typed if typed.settled else None
-    node.__class__ = NodeDef
-    return node  # type: ignore[no-any-return]
+def lineage(seed: int, inputs: Iterable[NodeDef]) -> int:
+    """A node's lineage, from its op's seed and the nodes behind its data and control inputs."""
+    return hash((seed, *[node.lineage for node in inputs]))
 
 
 @dataclass(frozen=True, slots=True, repr=False, init=False)

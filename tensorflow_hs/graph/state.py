@@ -6,13 +6,12 @@ Haskell: `GraphState`, field for field. Every collection is persistent, so an ol
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import final
 
-from immutables import Map
+from rpds import HashTrieMap
 
 from tensorflow_hs.graph.chain import Chain
-from tensorflow_hs.graph.quick import quick
 from tensorflow_hs.graph.records import NodeDef, Output, Unique, picture
 
 
@@ -22,17 +21,17 @@ class NodeTable(Mapping[str, NodeDef]):
 
     __slots__ = ("_by_name", "_in_order")
 
-    def __init__(self, by_name: Map[str, NodeDef], in_order: Chain[NodeDef]) -> None:
+    def __init__(self, by_name: HashTrieMap[str, NodeDef], in_order: Chain[NodeDef]) -> None:
         self._by_name = by_name
         self._in_order = in_order
 
     @classmethod
     def of(cls, nodes: Iterable[NodeDef] = ()) -> NodeTable:
         in_order = Chain(nodes)
-        return cls(Map({node.name: node for node in in_order}), in_order)
+        return cls(HashTrieMap({node.name: node for node in in_order}), in_order)
 
     @property
-    def by_name(self) -> Map[str, NodeDef]:
+    def by_name(self) -> HashTrieMap[str, NodeDef]:
         return self._by_name
 
     @property
@@ -48,6 +47,9 @@ class NodeTable(Mapping[str, NodeDef]):
     def __len__(self) -> int:
         return len(self._in_order)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return NodeTable.of, (list(self._in_order),)
+
     def __repr__(self) -> str:
         return f"<NodeTable of {len(self)} nodes>"
 
@@ -57,7 +59,7 @@ class NodeTable(Mapping[str, NodeDef]):
 class GraphState:
     """Everything that a `Build` can read or change. `GraphState()` is the empty graph."""
 
-    rendered_nodes: Map[Hashable, NodeDef] = field(default=Map(), compare=False)
+    rendered_nodes: HashTrieMap[Hashable, NodeDef] = field(default_factory=HashTrieMap, compare=False)
     """The pure nodes, by all that makes two of them equal: the table behind CSE."""
     rendered_node_defs: NodeTable = field(default_factory=NodeTable.of, hash=False)
     """Every node by name, in creation order."""
@@ -74,30 +76,11 @@ class GraphState:
 
     def in_context_of(self, other: GraphState) -> GraphState:
         """This graph, with the scope, device and control inputs of another state."""
-        return new_state(
-            self.rendered_nodes,
-            self.rendered_node_defs,
-            self.node_buffer,
-            self.next_unique,
-            other.default_device,
-            other.current_scope,
-            other.default_control_inputs,
-            self.initialization_nodes,
-            self.summaries,
-        )
-
-    def flushed(self, pending: Iterable[str]) -> GraphState:
-        """This graph once a session has taken its buffered nodes, and run all its initializers but these."""
-        return new_state(
-            self.rendered_nodes,
-            self.rendered_node_defs,
-            _NO_NODES.in_order,
-            self.next_unique,
-            self.default_device,
-            self.current_scope,
-            self.default_control_inputs,
-            Chain(pending),
-            self.summaries,
+        return replace(
+            self,
+            default_device=other.default_device,
+            current_scope=other.current_scope,
+            default_control_inputs=other.default_control_inputs,
         )
 
     def __repr__(self) -> str:
@@ -111,8 +94,4 @@ class GraphState:
         return picture(self)
 
 
-new_state = quick(GraphState)
-
-_NO_NODES = NodeTable.of()
-
-EMPTY = GraphState(rendered_node_defs=_NO_NODES, node_buffer=_NO_NODES.in_order)
+EMPTY = GraphState()

@@ -9,7 +9,6 @@ import numpy as np
 
 from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.dtypes import INTEGERS, Array, DType, dtype_name, kind_names
-from tensorflow_hs.graph.quick import quick
 from tensorflow_hs.graph.shapes import MAX_RANK, Shape, show, size_of
 
 
@@ -23,8 +22,6 @@ class TensorType:
     """The elements of a constant or of a shape. In an object array, None stands for each one that is not known."""
     content: Any = None
     """For a handle, what it holds: a variable's `TensorType`, or a tuple of them for a queue."""
-    form: str | None = field(default=None, init=False, compare=False)
-    """A cache, for `form_of`."""
 
     @property
     def rank(self) -> int | None:
@@ -53,28 +50,8 @@ class TensorType:
         return f"<TensorType {self}>"
 
 
-new_type = quick(TensorType)
-
 UNKNOWN = TensorType(cast(DType, None), None)
 """The type of an undefined op's outputs. No shape rule is ever given it."""
-
-
-def form_of(x: TensorType) -> str:
-    """The type as a key that is quick to look up. Of the elements, it has only a few integers: see `hides_values`."""
-    if x.form is not None:
-        return x.form
-    form = f"{'?' if x.dtype is None else x.dtype.str}{x.shape}"
-    if x.known is not None:
-        form += "=..." if hides_values(x) else f"={x.known.ravel().tolist()}"
-    if x.content is not None:
-        form += f"[{','.join(map(form_of, x.content))}]" if type(x.content) is tuple else f"<{form_of(x.content)}>"
-    object.__setattr__(x, "form", form)
-    return form
-
-
-def hides_values(x: TensorType) -> bool:
-    """Whether elements are known that its form leaves out."""
-    return x.known is not None and (x.dtype.kind not in INTEGERS or x.known.size > 2 * MAX_RANK)
 
 
 def require(x: TensorType, kinds: str) -> None:

@@ -186,6 +186,9 @@ class Action(forgotten.NotItsResult, BaseContainer, Container1[A_co]):  # type: 
     def __hash__(self) -> int:
         return id(self)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._inner_value,)
+
     def __repr__(self) -> str:
         instruction = self._inner_value
         what = getattr(instruction.function, "__name__", "do") if isinstance(instruction, Do) else "action"

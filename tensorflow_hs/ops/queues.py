@@ -137,7 +137,7 @@ def enqueue(queue: Queue, values: Sequence[TensorLike], **options: Unpack[OpOpti
         raise BuildError(f"An item of {queue!r} is a list of {len(types)}: one tensor for each of its dtypes.")
     tensors = [to_tensor(value, x.dtype) for value, x in zip(values, types)]
     node = yield from add_node(QueueEnqueueV2(), queue.handle, *tensors, **options)
-    return ControlNode(node.name)
+    return ControlNode.of(node)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ from typing import ClassVar, Unpack
 
 import numpy as np
 
-from tensorflow_hs.building.apply import OpOptions, application_of, apply
-from tensorflow_hs.building.constants import Const, const_of, snapshot
-from tensorflow_hs.building.draft import Draft
-from tensorflow_hs.building.monad import Build, edit
+from tensorflow_hs.building.apply import OpOptions, add_node, apply
+from tensorflow_hs.building.constants import Const, const_of
+from tensorflow_hs.building.monad import BuildDo, action
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, Value
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import Array, DType, DTypeLike, as_dtype, frozen
@@ -48,15 +47,11 @@ class Placeholder(Op):
         return TensorType(as_dtype(self.dtype), as_shape(self.shape))
 
 
-def placeholder(shape: ShapeLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]) -> Build[Value]:
+@action
+def placeholder(shape: ShapeLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]) -> BuildDo[Value]:
     """A tensor whose value each run must feed. A size may be None, for one that varies."""
-    sizes = snapshot(shape)
-
-    def add(draft: Draft) -> Value:
-        node = draft.add(application_of(Placeholder(as_dtype(dtype), as_shape(sizes)), (), None, **options))
-        return Value(node, 0, node.output_type(0))
-
-    return edit(add)
+    node = yield from add_node(Placeholder(as_dtype(dtype), as_shape(shape)), **options)
+    return Value(node, 0, node.output_type(0))
 
 
 class Identity(Op):

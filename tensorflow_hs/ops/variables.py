@@ -200,4 +200,4 @@ def assign_add(variable: Variable, value: TensorLike, **options: Unpack[OpOption
 
 def _write(op: Op, variable: Variable, value: TensorLike, options: OpOptions) -> Build[ControlNode]:
     found = as_variable(variable)
-    return add_node(op, found.handle, to_tensor(value, found.dtype), **options).map(lambda node: ControlNode(node.name))
+    return add_node(op, found.handle, to_tensor(value, found.dtype), **options).map(ControlNode.of)

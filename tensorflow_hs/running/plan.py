@@ -23,8 +23,6 @@ class Plan:
     fetches: Sequence[str]
     targets: Sequence[str]
     """The names of the nodes that are run for their effect."""
-    special: Sequence[NodeDef]
-    """The nodes that are not `settled`."""
 
     def __str__(self) -> str:
         lines = [f"{name}: {x} = feed" for name, x in self.feeds.items()]
@@ -36,20 +34,19 @@ class Plan:
 
 def plan_for(graph: NodeTable, feeds: Mapping[str, TensorType], fetches: Sequence[str], targets: Sequence[str]) -> Plan:
     needed = ancestors(graph.by_name.__getitem__, [*fetches, *(f"^{name}" for name in targets)], feeds)
-    special = [node for node in needed if not node.settled]
-    for node in special:
+    for node in needed:
         if node.op == "Placeholder" and node.definition.built_in:
             raise RunError(
                 f"The placeholder {node.name!r} needs a feed of {node.types[0]}. "
                 "Pass one as `run(fetches, {placeholder: data})`; an initializer gets none.",
                 node.origin,
             )
-    return Plan(run_order(needed) if special else needed, feeds, fetches, targets, special)
+    return Plan(run_order(needed), feeds, fetches, targets)
 
 
 def require_definitions(plan: Plan) -> None:
     """A numpy engine refuses a plan that it cannot finish before it starts on it."""
-    for node in plan.special:
+    for node in plan.nodes:
         if type(node.definition) is Undefined:
             raise RunError(
                 f"{node.op} {node.name!r} cannot run: numpy has no kernel for this op type, or for its attributes. "

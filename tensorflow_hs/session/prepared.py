@@ -13,7 +13,6 @@ from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.tensor import Tensor, Variable, not_a_tensor, rendered
 from tensorflow_hs.engines.interface import Engine, Executable
 from tensorflow_hs.errors import BuildError, Error, RunError
-from tensorflow_hs.graph.collector import collector_paused
 from tensorflow_hs.graph.dtypes import RESOURCE, STRING, Array, as_array
 from tensorflow_hs.graph.order import SERIAL
 from tensorflow_hs.graph.records import ControlNode, NodeDef, spell
@@ -24,6 +23,7 @@ from tensorflow_hs.ops.sources import identity
 from tensorflow_hs.ops.variables import as_variable, read_value
 from tensorflow_hs.origin import Origin
 from tensorflow_hs.running.plan import plan_for
+from tensorflow_hs.transforms.sharing import check_feeds_count
 
 MAX_CACHED = 128
 # A prepared run keeps the nodes that were made only for its fetches. Of those that keep more than this, few are cached.
@@ -35,7 +35,6 @@ NODE_BYTES = 2_000
 class PreparedRun:
     """One set of fetches and fed tensors, ready to run."""
 
-    @collector_paused
     def __init__(
         self, engine: Engine, state: GraphState, fetches: Sequence[Any], fed: Sequence[Any], origin: Origin | None
     ) -> None:
@@ -50,11 +49,13 @@ class PreparedRun:
         graph = draft.finish().rendered_node_defs  # with the nodes for the fetches, which no state keeps
         targets = [name[1:] for name in wanted if name.startswith("^")]
         self.plan = plan = plan_for(graph, feeds, [name for name in wanted if not name.startswith("^")], targets)
+        check_feeds_count(self.fed, plan.nodes, graph.by_name.__getitem__)
         self.executable = engine.prepare(plan, graph)
 
-        self.is_heavy = sum(map(_bytes_of, draft.added)) > HEAVY_BYTES
+        self.is_heavy = sum(map(_bytes_of, draft.added.values())) > HEAVY_BYTES
         self._graph: object = state.rendered_node_defs
-        self._size = len(draft.nodes) - len(draft.added)
+        self._size = len(state.rendered_node_defs)
+        self._fetches = fetches  # the cache knows a control node by its id
 
     @cached_property
     def _anchor(self) -> NodeDef | None:
@@ -126,7 +127,7 @@ def _bytes_of(node: NodeDef) -> int:
 
 def _identity(fetch: object) -> Hashable:
     if type(fetch) is ControlNode:
-        return fetch.name
+        return fetch.name, id(fetch.node)
     if isinstance(fetch, (Tensor, Variable)):
         return fetch
     raise not_a_tensor(fetch, "a tensor, a variable or a ControlNode to fetch")
@@ -135,7 +136,7 @@ def _identity(fetch: object) -> Hashable:
 def _fetched(draft: Draft, fetch: Tensor | Variable | ControlNode) -> str:
     """The fetch as an input would spell it."""
     if isinstance(fetch, ControlNode):
-        return f"^{draft.lookup(fetch.name).name}"
+        return f"^{draft.control(fetch).name}"
     if isinstance(fetch, Variable) or isinstance(fetch.type.content, TensorType):
         fetch = read_value(as_variable(fetch))
     elif fetch.type.dtype is not None and fetch.type.dtype.kind == RESOURCE.kind:

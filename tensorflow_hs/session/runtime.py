@@ -9,6 +9,7 @@ import importlib
 import operator
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Literal, TypedDict, TypeVar, cast
 
 from tensorflow_hs.building.monad import Build, run_build
@@ -17,7 +18,8 @@ from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.engines.interface import Engine
 from tensorflow_hs.engines.reference import ReferenceEngine
 from tensorflow_hs.engines.tiering import AutoEngine
-from tensorflow_hs.errors import KeywordError, RunError
+from tensorflow_hs.errors import BuildError, KeywordError, RunError
+from tensorflow_hs.graph.chain import Chain
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.state import EMPTY, GraphState
 from tensorflow_hs.monad.action import describe, is_function
@@ -180,6 +182,11 @@ class SessionInterpreter(Interpreter[GraphState]):
         if not (state.node_buffer or state.initialization_nodes):
             return self.commit()
         pending, graph, started = list(state.initialization_nodes), state.rendered_node_defs, 0
+        for node in state.node_buffer:
+            if node.name in graph and graph[node.name] is not node and graph[node.name] != node:
+                raise BuildError(
+                    f"`node_buffer` and `rendered_node_defs` differ on the node {node.name!r}. Change it in both."
+                )
         try:
             for started, name in enumerate(pending, 1):  # noqa: B007
                 if name not in graph:
@@ -189,7 +196,7 @@ class SessionInterpreter(Interpreter[GraphState]):
             started -= 1  # it did not fail, so it is still to run
             raise
         finally:
-            self.state = state.flushed(pending[max(started, 0) :])
+            self.state = replace(state, node_buffer=Chain(), initialization_nodes=Chain(pending[max(started, 0) :]))
             self.commit()
 
     def prepare(self, fetches: list[Any], feeds: Feeds, origin: Origin | None) -> PreparedRun:
@@ -198,7 +205,7 @@ class SessionInterpreter(Interpreter[GraphState]):
         return self.runtime.cache.get(self.state, fetches, tuple(feeds), origin)
 
     def run_fetches(self, fetches: Any, feeds: Feeds | None, origin: Origin | None) -> Any:
-        alone = type(fetches) is ControlNode or isinstance(fetches, Tensor)
+        alone = isinstance(fetches, ControlNode | Tensor)  # a hot step may take only microseconds
         feeds = {} if feeds is None else feeds
         prepared = self.prepare([fetches] if alone else leaves(fetches), feeds, origin)
         arrays = prepared.arrays(feeds)

@@ -134,8 +134,8 @@ def _behind(things: list[object], state: GraphState | None) -> list[NodeDef]:
             raise not_a_tensor(thing, "an action, a state, a GraphDef or tensors to draw")
         roots.append(thing.handle if isinstance(thing, Variable) else thing)
     draft = Draft(_known_to(roots) if state is None else starting(state), None)
-    names = [(draft.lookup(root.name) if isinstance(root, ControlNode) else draft.node_of(root)).name for root in roots]
-    return ancestors(draft.nodes.__getitem__, names)
+    names = [(draft.control(root) if isinstance(root, ControlNode) else draft.node_of(root)).name for root in roots]
+    return ancestors(draft.lookup, names)
 
 
 def _known_to(roots: list[Tensor | ControlNode]) -> GraphState:
@@ -148,7 +148,7 @@ def _known_to(roots: list[Tensor | ControlNode]) -> GraphState:
             for application in inputs_first(source, seen.__contains__):
                 seen.add(application)
                 sources += [x.source for x in application.inputs]
-                named += application.controls
+                named += [control.name for control in application.controls]
     nodes = {source.name: source for source in sources if isinstance(source, NodeDef)}
     named += [node_name(spelling) for node in nodes.values() for spelling in node.input]
     table = {name: NodeDef(name, BY_NAME) for name in named} | nodes

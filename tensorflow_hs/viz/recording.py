@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from itertools import takewhile
 from typing import Any
 
-from immutables import Map
 from returns.primitives.container import BaseContainer
+from rpds import HashTrieMap
 
 from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.monad import Edit
@@ -46,7 +46,7 @@ class Recorder(Interpreter[GraphState]):
         """The history, less the steps that were rolled back."""
         self.left_out = 0
         self.origin: Origin | None = None
-        self.variables: Map[str, Array] = Map()
+        self.variables: HashTrieMap[str, Array] = HashTrieMap()
         self._waiting: list[list[tuple[NodeDef, str]]] = []  # the attributes that wait for a knot, by their step
 
     def record(self, kind: Kind, note: str, **what: Any) -> None:
@@ -72,9 +72,10 @@ class Recorder(Interpreter[GraphState]):
         value = transition.run.change(draft)
         self.state = draft.finish()
         shared = tuple({node.name: node for node in draft.shared}.values())
-        if draft.added or shared:
-            notes = [f"{verb} {_names(nodes)}" for verb, nodes in [("add", draft.added), ("share", shared)] if nodes]
-            if waiting := [(node, key) for node in draft.added for key in _untied(node)]:
+        added = draft.added.values()
+        if added or shared:
+            notes = [f"{verb} {_names(nodes)}" for verb, nodes in [("add", added), ("share", shared)] if nodes]
+            if waiting := [(node, key) for node in added for key in _untied(node)]:
                 self._waiting.append(waiting)
                 notes.append(f"its {waiting[0][1]} waits for a knot")
             self.record("build", "; ".join(notes), shared=shared)
@@ -178,7 +179,7 @@ class SessionRecorder(Recorder, SessionInterpreter):
             for cell in (*run.inputs, *run.outputs):
                 array = cell.array if isinstance(cell, Cell) else None
                 if array is not None and self.variables.get(cell.node.name) is not array:
-                    self.variables = self.variables.set(cell.node.name, array)  # a write never changes the old array
+                    self.variables = self.variables.insert(cell.node.name, array)  # a write never changes the old array
                     self._bytes_left -= array.nbytes
             values = {
                 spell(node.name, i): self._kept(x) for i, x in enumerate(run.outputs) if not isinstance(x, Handle)

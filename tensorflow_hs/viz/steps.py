@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, final
 
-from immutables import Map
+from rpds import HashTrieMap
 
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.records import NodeDef
@@ -37,9 +37,9 @@ class TraceStep:
     knot: Lazy[Any] | None = None
     """The `Lazy` that `fix` tied here."""
     ran: NodeDef | None = None
-    values: Mapping[str, Array] = field(default=Map())
+    values: Mapping[str, Array] = field(default_factory=HashTrieMap)
     """A run's feeds, or the outputs of the node that ran, by the tensors' names."""
-    variables: Mapping[str, Array] = field(default=Map())
+    variables: Mapping[str, Array] = field(default_factory=HashTrieMap)
     """The value of each variable that has one, after this step."""
 
     @property

@@ -131,7 +131,7 @@ def check_numerics(run: NodeRun) -> None:
     >>> import tensorflow_hs as hs
     >>> hs.run_session(hs.run(hs.constant(1e30) * 1e30), tracer=hs.check_numerics)
     Traceback (most recent call last):
-    tensorflow_hs.errors.RunError: Mul 'Mul_1' gave infinity...
+    tensorflow_hs.errors.RunError: Mul 'Mul_2' gave infinity...
     """
     node = run.node
     inputs = list(zip(node.operands, run.inputs))

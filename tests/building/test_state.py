@@ -147,7 +147,7 @@ def test_a_named_read_is_not_moved_under_other_control_inputs(read):
 
 def test_rendering_a_growing_expression_visits_each_op_once(monkeypatch):
     visits, original = [], hs.building.draft.Draft.place
-    monkeypatch.setattr(hs.building.draft.Draft, "place", lambda *args: visits.append(1) or original(*args))
+    monkeypatch.setattr(hs.building.draft.Draft, "place", lambda *a, **k: visits.append(1) or original(*a, **k))
     grown = hs.Build.fold_m(lambda x, _: hs.render(y := x + x).map(lambda _: y), hs.constant(1.0), range(200))
     assert len(nodes(grown)) == len(visits) == 201
 

@@ -89,13 +89,6 @@ def test_a_remembered_op_that_the_user_applies_is_blamed_on_that_line():
     assert hs.as_graph_def(hs.render(negated())).node[-1].origin.source == "return hs.apply(op, x)"
 
 
-@pytest.mark.parametrize("number", [0.1, -2.5, 1e-40])
-def test_a_number_makes_the_node_that_an_array_of_it_would(number):
-    quick, usual = (hs.as_graph_def(hs.render(x)).node[0] for x in (number, np.float32(number)))
-    assert (quick, quick.types, quick.lineage) == (usual, usual.types, usual.lineage)
-    assert quick.settled.key == usual.settled.key
-
-
 def test_a_user_s_op_may_inherit_its_key():
     class Keyed(hs.Op):
         key = "mine"
@@ -108,4 +101,4 @@ def test_a_user_s_op_may_inherit_its_key():
 
 def test_a_node_that_was_pickled_still_needs_no_checks():
     graph = hs.as_graph_def(hs.placeholder([2]).bind(lambda x: hs.render(hs.tanh(x * 2))))
-    assert [bool(node.settled) for node in pickle.loads(pickle.dumps(graph)).node] == [False, True, True, True]
+    assert [node.static for node in pickle.loads(pickle.dumps(graph)).node] == [False, True, True, True]

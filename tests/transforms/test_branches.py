@@ -42,3 +42,30 @@ def test_a_use_outside_the_branch_keeps_its_gradient(s, step):
         return hs.add(*[hs.where(x > 0, y, 0), 2 * y][::step])
 
     assert_allclose(derivative(s, f, [3]), np.exp(X) * [2, 2, 3])
+
+
+MOVES = {
+    "identity": hs.identity,
+    "reversed twice": lambda x: hs.reverse(x)[::-1],
+    "split and joined": lambda x: hs.concat(hs.split(x, [1, 2]), 0),
+    "stacked": lambda x: hs.stack([x, x], 1)[:, 1],
+    "gathered": lambda x: hs.gather(hs.gather(x, [2, 0, 1]), [1, 2, 0]),
+    "gathered by coordinates": lambda x: hs.gather_nd(x, [[0], [1], [2]]),
+    "padded": lambda x: hs.pad(x, [[1, 2]])[1:4],
+    "mirrored": lambda x: hs.pad(x, [[1, 1]], "REFLECT")[1:4],
+    "rolled": lambda x: hs.roll(hs.roll(x, 1, 0), -1, 0),
+    "tiled": lambda x: hs.tile(x, [2])[3:],
+    "broadcast": lambda x: hs.broadcast_to(x, [2, 3])[0],
+    "on a diagonal": lambda x: hs.matrix_diag_part(hs.matrix_diag(x)),
+    "made complex": lambda x: hs.real(hs.cast(x, np.complex128)),
+}
+
+
+@pytest.mark.parametrize("move", MOVES.values(), ids=MOVES)
+def test_the_guard_sees_through_an_op_that_only_moves_data(s, move):
+    assert_allclose(derivative(s, lambda x: hs.where(x > 0, move(hs.sqrt(x)), 0), [3]), [0, 0, 1 / 4])
+
+
+def test_a_nan_on_the_side_that_is_taken_stays(s):
+    slope = derivative(s, lambda x: hs.where(x > 0, hs.reverse(hs.sqrt(x)), 0), [3])
+    assert_allclose(slope, [np.nan, 0, 0])

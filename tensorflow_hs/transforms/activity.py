@@ -1,0 +1,42 @@
+"""Which tensors move when some others do. Only those, the active ones, need a derivative."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from tensorflow_hs.building.apply import apply
+from tensorflow_hs.building.tensor import Tensor
+from tensorflow_hs.graph.dtypes import INEXACT, VARIANT
+from tensorflow_hs.graph.records import NodeDef
+from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.ops.arithmetic import add_n
+from tensorflow_hs.ops.fills import filled_like, zeros_like
+from tensorflow_hs.ops.sources import StopGradient
+from tensorflow_hs.ops.variables import ReadVariableOp
+
+
+def differentiable(x: TensorType) -> bool:
+    x = x.content if isinstance(x.content, TensorType) else x
+    return x.dtype is None or x.dtype.kind in INEXACT or x.dtype.kind == "V"
+
+
+def active_tensors(nodes: Sequence[NodeDef], xs: Iterable[str]) -> set[str]:
+    """The tensors `xs`, and all that depend on them through floats. Each node comes after its inputs."""
+    active = set(xs)
+    for node in nodes:
+        if not active.isdisjoint(node.operands) and not isinstance(node.definition, StopGradient):
+            active.update(name for name, x in zip(node.outputs, node.types) if differentiable(x))
+    return active
+
+
+def zeros_for(x: Tensor) -> Tensor:
+    """A derivative of 0 for a tensor, or for the variable that it is the handle of."""
+    if x.dtype == VARIANT:
+        return zeros_like(x)
+    content = x.type.content
+    return filled_like(apply(ReadVariableOp(content.dtype), x) if isinstance(content, TensorType) else x, 0)
+
+
+def plus(a: Tensor | None, b: Tensor) -> Tensor:
+    """The sum of two derivatives of one tensor."""
+    return b if a is None else add_n([a, b]) if b.dtype == VARIANT else a + b
