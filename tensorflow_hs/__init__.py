@@ -188,7 +188,8 @@ from tensorflow_hs.transforms.gradients import gradients
 if _typing.TYPE_CHECKING:
     from tensorflow_hs.formats.checkpoint import read_checkpoint
     from tensorflow_hs.formats.events import EventWriter, event_writer
-    from tensorflow_hs.formats.graph_def import read_graph_def, write_graph_def
+    from tensorflow_hs.formats.graph_def import read_graph_def
+    from tensorflow_hs.formats.graph_writing import write_graph_def
     from tensorflow_hs.formats.model_writing import write_saved_model
     from tensorflow_hs.formats.records import read_records, write_records
     from tensorflow_hs.formats.saved_model import Signature, load_saved_model
@@ -198,7 +199,8 @@ if _typing.TYPE_CHECKING:
 _LAZY_MODULES = {
     "formats.checkpoint": ["read_checkpoint"],
     "formats.events": ["EventWriter", "event_writer"],
-    "formats.graph_def": ["read_graph_def", "write_graph_def"],
+    "formats.graph_def": ["read_graph_def"],
+    "formats.graph_writing": ["write_graph_def"],
     "formats.records": ["read_records", "write_records"],
     "formats.saved_model": ["Signature", "load_saved_model"],
     "formats.summaries": ["histogram_summary", "image_summary", "merge_all_summaries", "scalar_summary"],

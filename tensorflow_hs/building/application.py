@@ -35,7 +35,7 @@ class Application:
     """A node that lacks only its place: a scope, a device, control inputs and a number."""
 
     __slots__ = (
-        *("__weakref__", "controls", "inputs", "name", "origin", "typed"),
+        *("__weakref__", "controls", "definition", "inputs", "name", "origin", "typed", "types"),
         *("_summary", "last_render"),  # caches, which change no result
     )
 
@@ -47,21 +47,13 @@ class Application:
         name: str | None = None,
         controls: tuple[ControlNode, ...] = (),
     ) -> None:
-        self.typed = typed
+        self.typed, self.definition, self.types = typed, typed.definition, typed.types
         self.inputs = inputs
         self.origin = origin
         self.name = name
         self.controls = controls
         self._summary: Summary | None = None
         self.last_render: tuple[Hashable, Hashable, NodeDef] | None = None
-
-    @property
-    def definition(self) -> Op:
-        return self.typed.definition
-
-    @property
-    def types(self) -> tuple[TensorType, ...]:
-        return self.typed.types
 
     @property
     def summary(self) -> Summary:

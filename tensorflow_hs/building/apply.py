@@ -28,10 +28,11 @@ def apply(
     op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None, **unknown: Never
 ) -> Expr:
     """The output of a pure op, whose dtype and shape are inferred at once."""
-    outputs = apply_many(op, *inputs, name=name, params=params, **unknown)
-    if len(outputs) != 1:
-        raise BuildError(f"{type_of(op)} has {len(outputs)} outputs. Use `apply_many`.")
-    return outputs[0]
+    check_options(unknown)
+    application = pure(application_of(op, inputs, caller(), name, params))
+    if len(application.types) != 1:
+        raise BuildError(f"{type_of(op)} has {len(application.types)} outputs. Use `apply_many`.")
+    return Expr(application, 0, application.types[0])
 
 
 def apply_many(

@@ -36,13 +36,14 @@ def key_of(value: Any) -> Any:
         return value
     if type(value) is bool:
         return bool, value
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, key_of(list(value.flat)) if value.dtype.hasobject else bits(value)
+    if isinstance(value, np.generic):
+        return key_of(np.asarray(value))
     if isinstance(value, tuple | list):
         return tuple, *map(key_of, value)
     if isinstance(value, np.dtype):
         return np.dtype, value.str
-    if isinstance(value, np.ndarray | np.generic):
-        array = np.asarray(value)
-        return array.dtype.str, array.shape, key_of(list(array.flat)) if array.dtype.hasobject else bits(array)
     if isinstance(value, float):
         return float, struct.pack("d", value)
     if isinstance(value, Mapping):

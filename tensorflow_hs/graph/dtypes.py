@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -133,6 +133,11 @@ def frozen(array: Array) -> Array:
     return np.ndarray(array.shape, array.dtype, bits(array))
 
 
-def bits(array: Array) -> bytes:
+def is_frozen(array: Array) -> bool:
+    """Whether the array is all of some `bytes`, in their order."""
     base: object = array.base
-    return base if type(base) is bytes and len(base) == array.nbytes and array.flags.c_contiguous else array.tobytes()
+    return type(base) is bytes and len(base) == array.nbytes and array.flags.c_contiguous
+
+
+def bits(array: Array) -> bytes:
+    return cast(bytes, array.base) if is_frozen(array) else array.tobytes()

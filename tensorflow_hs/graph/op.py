@@ -146,7 +146,8 @@ class Op:
     @property
     def key(self) -> Any:
         """Equal for two ops that mean the same, which is what lets them be shared."""
-        return type(self), *map(key_of, self._settings().values())
+        settings = self._settings()
+        return (type(self), *map(key_of, settings.values())) if settings else type(self)
 
     def _settings(self) -> dict[str, Any]:
         if "__slots__" not in type(self).__dict__:

@@ -167,11 +167,11 @@ class GraphDef:
     @staticmethod
     def from_bytes(data: bytes, **limits: Any) -> GraphDef:
         """Reads TensorFlow's binary format. Needs the `formats` extra."""
-        return cast(GraphDef, _codec().graph_from_bytes(data, **limits))
+        return cast(GraphDef, importlib.import_module("tensorflow_hs.formats.graph_def").graph_from_bytes(data, **limits))
 
     def to_bytes(self) -> bytes:
         """The graph in TensorFlow's binary format. Needs the `formats` extra."""
-        return cast(bytes, _codec().graph_to_bytes(self))
+        return cast(bytes, importlib.import_module("tensorflow_hs.formats.graph_writing").graph_to_bytes(self))
 
     def __repr__(self) -> str:
         return f"<GraphDef of {len(self.node)} nodes>"
@@ -186,7 +186,3 @@ def picture(graph: object) -> str | None:
         return cast(str, importlib.import_module("tensorflow_hs.viz").draw(graph).to_svg())
     except MissingExtraError:
         return None
-
-
-def _codec() -> Any:
-    return importlib.import_module("tensorflow_hs.formats.graph_def")

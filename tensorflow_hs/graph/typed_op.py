@@ -34,22 +34,25 @@ class TypedOp(NamedTuple):
 
 def typed_op(op: Op, inputs: Sequence[TensorType], attrs: Mapping[str, Any] | None = None) -> TypedOp:
     """Applies the shape rule, unless its result is remembered. `attrs` are those beyond the op's own."""
-    if attrs or not _is_small(op, inputs):
+    if attrs or not op.built_in or not 0 < len(inputs) <= MOST_INPUTS:
         return _inferred(op, tuple(inputs), attrs)
-    key = op.key, *[(x.dtype, x.shape, x.content, key_of(x.known)) for x in inputs]
+    if op.broadcasts:  # what it makes of floats does not depend on their elements
+        inputs = [x if x.known is None or x.dtype.kind != "f" else TensorType(x.dtype, x.shape) for x in inputs]
+    key = op.key, *[(x.dtype, x.shape, x.content, x.known is None or key_of(x.known)) for x in inputs]
     typed = REMEMBERED.get(key)
     if typed is None:
-        if len(REMEMBERED) >= MOST_REMEMBERED:
-            REMEMBERED.clear()
-        typed = REMEMBERED[key] = _inferred(op, tuple(inputs), None)
+        typed = _inferred(op, tuple(inputs), None)
+        if _is_small(op, inputs):
+            if len(REMEMBERED) >= MOST_REMEMBERED:
+                REMEMBERED.clear()
+            REMEMBERED[key] = typed
     return typed
 
 
 def _is_small(op: Op, inputs: Sequence[TensorType]) -> bool:
-    """Whether remembering it keeps none of the user's code alive, and next to none of their data."""
-    if not (op.built_in and 0 < len(inputs) <= MOST_INPUTS and all(map(_is_plain, vars(op).values()))):
-        return False
-    return all(x.known is None or (x.known.size <= MAX_RANK and x.dtype.kind in "iu") for x in inputs)
+    """Whether remembering it keeps none of the user's code alive, and of their data only a few integers."""
+    few = all(x.known is None or (x.known.size <= MAX_RANK and x.dtype.kind in "iu") for x in inputs)
+    return few and all(map(_is_plain, vars(op).values()))
 
 
 def _is_plain(field: object) -> bool:
@@ -69,7 +72,8 @@ def _inferred(op: Op, inputs: tuple[TensorType, ...], attrs: Mapping[str, Any] |
 def _is_static(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> bool:
     if not op.built_in or op.effect is not Effect.NONE or op.outputs is not None or op.gives_ref:
         return False
-    if not all(is_static(x.shape) and x.dtype is not None and x.dtype.kind != "V" for x in (*inputs, *outputs)):
-        return False
+    for x in (*inputs, *outputs):
+        if not is_static(x.shape) or x.dtype is None or x.dtype.kind == "V":
+            return False
     # A shape rule may check an integer input's values, so one that is not known must be checked in the run.
     return all(x.dtype.kind not in "iu" or x.value is not None for x in inputs)

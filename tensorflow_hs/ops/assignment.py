@@ -11,7 +11,7 @@ import numpy as np
 from tensorflow_hs.building.apply import OpOptions
 from tensorflow_hs.building.op_def import op_attr
 from tensorflow_hs.errors import DTypeError, ShapeError
-from tensorflow_hs.graph.dtypes import DATA, NUMBERS, Array, DType, as_dtype
+from tensorflow_hs.graph.dtypes import DATA, NUMBERS, Array, DType, as_dtype, is_frozen
 from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.shapes import Shape, as_shape, compatible
@@ -54,7 +54,7 @@ class Assignment(Op, abstract=True):
         require(value, self.kinds)
 
     def write(self, cell: Cell, value: Array) -> None:
-        cell.write(value.copy())
+        cell.write(value if is_frozen(value) else value.copy())  # so a constant and its variable share memory
 
 
 class Increment(Assignment, abstract=True):

@@ -83,12 +83,24 @@ class Handle:
 class Cell(Handle):
     """Where a variable keeps its value. A write puts another array there, so whoever holds the old one keeps it."""
 
-    __slots__ = ("array", "content")
+    __slots__ = ("content", "exclusive", "held")
 
     def __init__(self, node: NodeDef, content: TensorType) -> None:
         super().__init__(node)
         self.content = content
-        self.array: Array | None = None
+        self.held: Array | None = None
+        self.exclusive = False
+        """Whether nobody else holds the array, so that compiled code may overwrite it."""
+
+    @property
+    def array(self) -> Array | None:
+        """The value, which the caller may keep."""
+        self.exclusive = False
+        return self.held
+
+    @array.setter
+    def array(self, array: Array | None) -> None:
+        self.exclusive, self.held = False, array
 
     def read(self) -> Array:
         if self.array is None:
