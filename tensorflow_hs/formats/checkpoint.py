@@ -6,6 +6,7 @@ lies in the files `PREFIX.data-00000-of-0000N`. In both, a tensor may be saved i
 
 from __future__ import annotations
 
+import glob
 import math
 import re
 import warnings
@@ -53,11 +54,13 @@ def read_checkpoint(prefix: PathLike) -> dict[str, Array]:
 
 def read_tensors(prefix: Path, wanted: Container[str] | None = None, guard: Guard = Path) -> dict[str, Array]:
     """The tensors of a checkpoint, or just the wanted ones."""
-    stem = re.sub(r"(?<=.)\.(index|data-\d+-of-\d+)$", "", prefix.name)
+    stem = re.sub(r"(?<=.)\.(index|meta|data-\d+-of-\d+)$", "", prefix.name)
     for name in (prefix.name, stem):
         if prefix.with_name(f"{name}.index").is_file():
             return dict(_read_v2(prefix.parent / name, wanted, guard))
-    if stem != prefix.name:
+    if prefix.suffix == ".meta":  # The graph, which lies beside a checkpoint of either version.
+        prefix = prefix.with_name(stem)
+    elif stem != prefix.name:
         raise FormatError("its .index file is missing.")
     return dict(_read_v1([guard(file) for file in _v1_files(prefix)], wanted))
 
@@ -68,11 +71,33 @@ def _latest(folder: Path) -> Path:
     if not (folder / "checkpoint").is_file():
         raise FormatError("it is a folder with no file 'checkpoint' to name the latest. Give the checkpoint's prefix.")
     state = parse_text("CheckpointState", read_text(folder / "checkpoint"), skip_unknown=True)
-    # Only the last part counts: the rest is where the folder once was, on whichever system wrote it.
-    name = PureWindowsPath(state.model_checkpoint_path).name
-    if name in ("", "..") or "\0" in name:
+    recorded = state.model_checkpoint_path
+    path = PureWindowsPath(recorded)  # which reads the paths of every system
+    parts = path.parts[bool(path.anchor) :]
+    if not parts or "\0" in recorded:
         raise FormatError("its file 'checkpoint' names no checkpoint.")
-    return folder / name
+    found = _moved(folder, path) if path.anchor else [folder.joinpath(*parts)]
+    if len(found) != 1 or ".." in found[0].relative_to(folder).parts:
+        where = f"may be {' or '.join(map(str, found))}" if len(found) > 1 else "is not in this folder"
+        raise FormatError(f"its latest checkpoint, {recorded}, {where}. Give the checkpoint's prefix.")
+    return found[0]
+
+
+def _moved(folder: Path, recorded: PureWindowsPath) -> list[Path]:
+    """Where an absolute path may be now. Some start of it is where the folder once was."""
+    origins = {origin: folder.joinpath(*recorded.parts[len(origin.parts) :]) for origin in recorded.parents}
+    here = {origin: Path(origin.as_posix()) for origin in origins}
+    if same := [origins[origin] for origin in origins if here[origin].is_dir() and here[origin].samefile(folder)]:
+        return same[:1]
+    # A folder that is still there, and lists no checkpoints, is not the one that this was copied from.
+    possible = [origin for origin in origins if not here[origin].is_dir() or (here[origin] / "checkpoint").is_file()]
+    if namesakes := [origins[origin] for origin in possible if origin.name == folder.resolve().name]:
+        return namesakes
+    return [origins[origin] for origin in possible if _is_prefix(origins[origin])]
+
+
+def _is_prefix(path: Path) -> bool:
+    return any(any(path.parent.glob(glob.escape(path.name) + end)) for end in ("", ".index", "-?????-of-?????"))
 
 
 def _is_kept(name: str, dtype: int, wanted: Container[str] | None) -> bool:

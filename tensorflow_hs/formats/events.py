@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, SupportsIndex, final
 
@@ -77,5 +77,12 @@ def event_writer(logdir: PathLike) -> Iterator[EventWriter]:
         Path(logdir).mkdir(parents=True, exist_ok=True)
         path = Path(logdir, f"events.out.tfevents.{seconds:010}.{nanoseconds:09}.{os.getpid()}")
         path.touch(exist_ok=False)
-    with path.open("ab") as file:
+        file = path.open("ab")
+    try:
         yield EventWriter(file)
+    except BaseException:
+        with suppress(OSError):  # Closing tries a failed write again, and its error would hide the first.
+            file.close()
+        raise
+    with explained(f"Cannot write to the log {path}:"):
+        file.close()

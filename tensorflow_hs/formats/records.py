@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from tensorflow_hs.errors import FormatError
 from tensorflow_hs.formats.checksum import checksum
@@ -45,7 +46,7 @@ def _unframed(stream: io.BufferedIOBase, max_record_bytes: int) -> Iterator[byte
         if len(header) < _HEADER.size:
             raise FormatError(f"it is truncated in the header of record {index}.")
         if (length := _length(header)) is None:
-            doubt = " Is it a TFRecord file, plain or gzip?" if index == 0 else ""
+            doubt = " Is it a TFRecord file, plain, gzip or ZLIB?" if index == 0 else ""
             raise FormatError(f"the length of record {index} is corrupt: it fails its checksum.{doubt}")
         if length > max_record_bytes:
             raise past_limit(f"record {index} declares {length:,} bytes", max_record_bytes, "max_record_bytes")
@@ -57,19 +58,62 @@ def _unframed(stream: io.BufferedIOBase, max_record_bytes: int) -> Iterator[byte
         yield record
 
 
+class _Inflated(io.RawIOBase):
+    """What a ZLIB stream holds, inflated only as far as it is read."""
+
+    def __init__(self, file: io.BufferedIOBase) -> None:
+        self._file, self._inflater = file, zlib.decompressobj()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            if self._inflater.eof:  # Files that were joined end to end are one stream after another.
+                data = self._inflater.unused_data or self._file.read(io.DEFAULT_BUFFER_SIZE)
+                if not data:
+                    return 0
+                self._inflater = zlib.decompressobj()
+            else:
+                data = self._inflater.unconsumed_tail or self._file.read(io.DEFAULT_BUFFER_SIZE)
+            if inflated := self._inflater.decompress(data, len(buffer)):
+                buffer[: len(inflated)] = inflated
+                return len(inflated)
+            if not data and not self._inflater.eof:
+                raise EOFError("it ends too soon")
+
+
+def _decompressed(file: io.BufferedReader) -> io.BufferedIOBase:
+    start = file.peek(_HEADER.size)[: _HEADER.size]
+    if _length(start) is not None:  # A plain record can begin as a compressed stream does, so its checksum decides.
+        return file
+    if start.startswith(_GZIP):
+        return gzip.GzipFile(fileobj=file)
+    is_zlib = len(start) > 1 and start[0] & 0x8F == zlib.DEFLATED and int.from_bytes(start[:2]) % 31 == 0
+    return io.BufferedReader(_Inflated(file)) if is_zlib else file
+
+
 def read_records(path: PathLike, *, max_record_bytes: int = 2**30) -> Iterator[bytes]:
-    """The records of a TFRecord file, plain or gzip, read one at a time.
+    """The records of a TFRecord file, read one at a time. It may be plain, or compressed with gzip or ZLIB.
 
     Damage is a `FormatError`, raised after the sound records before it have been given.
+
+    Args:
+        path: The file.
+        max_record_bytes: The largest record to believe in. One that declares more is refused before it is read.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     write_records(f"{folder}/words.gz", [b"one", b"two"])
+        ...     list(read_records(f"{folder}/words.gz"))
+        [b'one', b'two']
     """
     with explained(f"Cannot read the records in {path}:"), open(path, "rb") as file:
-        start = file.peek(_HEADER.size)[: _HEADER.size]
-        # The length of a plain record can begin as gzip does, so its checksum decides.
-        compressed = start.startswith(_GZIP) and _length(start) is None
         try:
-            yield from _unframed(gzip.GzipFile(fileobj=file) if compressed else file, max_record_bytes)
+            yield from _unframed(_decompressed(file), max_record_bytes)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise FormatError(f"its gzip stream is truncated or corrupt ({error}).") from error
+            raise FormatError(f"its compressed stream is truncated or corrupt ({error}).") from error
 
 
 def write_records(path: PathLike, records: Iterable[bytes], *, compress: bool | None = None) -> None:

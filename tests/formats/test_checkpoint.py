@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 
 import numpy as np
 import pytest
@@ -29,7 +30,9 @@ def assert_holds(found, expected):
         assert found[name].flags.writeable
 
 
-@pytest.mark.parametrize("name", ["v1", "v1-?????-of-00002", "v1-00001-of-00002", "v2", "v2.index", DATA])
+@pytest.mark.parametrize(
+    "name", ["v1", "v1-?????-of-00002", "v1-00001-of-00002", "v2", "v2.index", DATA, "v1.meta", "v2.meta"]
+)
 def test_shards_and_slices_are_put_together(name):
     assert_holds(read_checkpoint(SAMPLES / "checkpoints" / name), TENSORS)
 
@@ -38,6 +41,34 @@ def test_shards_and_slices_are_put_together(name):
 def test_a_folder_means_its_latest_checkpoint(folder, path):
     (folder / "checkpoint").write_text(f'model_checkpoint_path: "{path}"\nall_model_checkpoint_paths: "old"')
     assert_holds(read_checkpoint(folder), TENSORS)
+
+
+def point(folder, path):
+    (folder / "checkpoint").write_text(f'model_checkpoint_path: "{path}"')
+
+
+@pytest.mark.parametrize("path", ["best/v2", "{folder}/best/v2", "/moved/checkpoints/best/v2"])
+def test_the_latest_checkpoint_in_a_subfolder_is_not_taken_for_its_namesake(folder, path):
+    shutil.copytree(SAMPLES / "checkpoints", folder / "best")
+    (folder / DATA).write_bytes(b"another checkpoint's")
+    point(folder, path.format(folder=folder.as_posix()))
+    assert_holds(read_checkpoint(folder), TENSORS)
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ("/renamed/best/v2", "may be .* or "),
+        ("../v2", "not in this folder"),
+        ("{samples}/module/v2", "not in this folder"),
+        ("gone/v2", "no file v2.index"),
+    ],
+)
+def test_a_latest_checkpoint_that_cannot_be_told_is_refused(samples, folder, path, cause):
+    shutil.copytree(SAMPLES / "checkpoints", folder / "best")
+    point(folder, path.format(samples=samples.as_posix()))
+    with pytest.raises(FormatError, match=cause):
+        read_checkpoint(folder)
 
 
 def test_a_model_means_its_variables():

@@ -1,3 +1,7 @@
+import errno
+import io
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -69,3 +73,18 @@ def test_tensorboard_follows_a_log_that_is_still_open(s, tmp_path):
     assert log.Histograms("w")[0].histogram_value.sum == 3
     assert (log.Images("digit/image/0")[0].height, log.Images("digit/image/0")[0].width) == (2, 3)
     assert [node.name for node in log.Graph().node] == ["seen"]
+
+
+def test_a_full_disk_is_a_format_error_even_once_the_log_is_closed(tmp_path, monkeypatch):
+    class Full(io.RawIOBase):
+        name = "full"
+
+        def writable(self):
+            return True
+
+        def write(self, data):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "open", lambda *_: io.BufferedWriter(Full()))
+    with pytest.raises(hs.FormatError, match="No space"), hs.event_writer(tmp_path):
+        pass

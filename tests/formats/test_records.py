@@ -1,6 +1,8 @@
 import contextlib
 import gzip
+import random
 import tracemalloc
+import zlib
 
 import pytest
 from hypothesis import given
@@ -35,6 +37,16 @@ def test_the_name_or_the_option_chooses_gzip(tmp_path):
     assert list(read_records(tmp_path / "b")) == list(read_records(tmp_path / "c.gz")) == RECORDS
 
 
+@pytest.mark.parametrize("records", [[], RECORDS, [bytes(100_000), random.Random(0).randbytes(30_000)]], ids=len)
+def test_zlib_streams_are_read_to_the_end_and_a_cut_one_is_an_error(tmp_path, records):
+    data = zlib.compress(b"".join(map(frame, records)))
+    (tmp_path / "r").write_bytes(data * 2)
+    assert list(read_records(tmp_path / "r")) == records * 2
+    (tmp_path / "r").write_bytes(data[:-1])
+    with pytest.raises(FormatError, match="truncated"):
+        list(read_records(tmp_path / "r"))
+
+
 def test_a_plain_file_that_starts_as_gzip_does_is_read_as_plain(tmp_path):
     write_records(tmp_path / "r", [bytes(0x088B1F)])
     assert (tmp_path / "r").read_bytes().startswith(b"\x1f\x8b\x08")
@@ -59,7 +71,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, name):
         (FILE[:20], "truncated in the header of record 1"),
         (FILE[:-5] + b"?" + FILE[-4:], "record 2 is corrupt"),
         (b"some other kind of file", "Is it a TFRecord"),
-        (gzip.compress(FILE)[:-9], "gzip stream is truncated"),
+        (gzip.compress(FILE)[:-9], "stream is truncated"),
     ],
 )
 def test_damage_is_named(tmp_path, data, cause):
