@@ -11,7 +11,7 @@ from tensorflow_hs.compiler import slabs
 from tensorflow_hs.engines.tiering import forced_hot
 from tests.ops.case import draw, raw
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 
 BATCH = 7
 

@@ -10,7 +10,7 @@ import tensorflow_hs as hs
 from tensorflow_hs.engines.tiering import forced_hot
 from tests.ops.case import draw, raw
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 
 
 def whole(*shape, dtype=np.float32, seed=0):
