@@ -54,3 +54,44 @@ def test_the_folder_does_not_grow_without_end(folder, monkeypatch):
     for number in range(400):
         cache.cached(str(number), bytes)
     assert len(list(folder.iterdir())) < 100
+
+
+posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions and limits")
+
+
+@posix
+@pytest.mark.parametrize("mode", [0o770, 0o707, 0o1777])
+def test_a_folder_that_others_can_write_is_neither_read_nor_written(folder, mode, caplog):
+    cache.cached("a", lambda: b"planted")
+    folder.chmod(mode)
+    assert [cache.cached(key, lambda: b"made") for key in "ab"] == [b"made"] * 2
+    assert len(list(folder.iterdir())) == 1
+    assert caplog.text.count(f"{folder}, since another user can write there") == 1
+
+
+@posix
+def test_a_folder_of_another_user_is_not_read(folder, monkeypatch):
+    cache.cached("a", lambda: b"planted")
+    monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    assert cache.cached("a", lambda: b"made") == b"made"
+
+
+@posix
+def test_a_file_that_others_can_write_is_made_anew(folder):
+    cache.cached("a", lambda: b"planted")
+    next(folder.iterdir()).chmod(0o666)
+    assert cache.cached("a", lambda: b"made") == b"made"
+    assert cache.cached("a", lambda: b"again") == b"made"
+
+
+@posix
+def test_a_full_disk_leaves_no_file(folder):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        made = cache.cached("a", lambda: bytes(1000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert made == bytes(1000)
+    assert list(folder.iterdir()) == []
