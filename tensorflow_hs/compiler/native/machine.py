@@ -1,18 +1,15 @@
-"""LLVM's text becomes code in this process.
-
-numba's own front end takes a tenth of a second for each loop and most of a second for the first, so kernels go straight
-to its back end, llvmlite.
-"""
+"""LLVM's text becomes code in this process, through llvmlite."""
 
 from __future__ import annotations
 
-import os
-import threading
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
 from tensorflow_hs.compiler.native.cache import cached
+from tensorflow_hs.compiler.native.isolation import isolated
 from tensorflow_hs.errors import extra
 
 with extra("fast"):
@@ -25,11 +22,7 @@ _CPU, _FEATURES = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 REGISTERS = 16 if "+sse2" in _FEATURES and REGISTER_BYTES < 64 else 32
 
-_compiling = threading.RLock()  # held across a fork, so that no child inherits LLVM in the middle of a job
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
-    )
+_unused: list[Any] = []  # engines that the next job frees, since `__del__` may run on any thread
 
 
 @dataclass(frozen=True)
@@ -37,22 +30,32 @@ class Loaded:
     """Machine code, which stays in memory as long as this does."""
 
     engine: Any
+    addresses: dict[str, int]
 
     def address(self, name: str = "kernel") -> int:
-        with _compiling:
-            return int(self.engine.get_function_address(name))
+        return self.addresses[name]
+
+    def __del__(self, _put_aside: Callable[[Any], None] = _unused.append) -> None:  # globals may be gone at exit
+        _put_aside(self.engine)
 
 
 @lru_cache(maxsize=256)
 def load(code: str) -> Loaded:
     """Compiles a module, or finds it in the cache."""
-    with _compiling:
-        key = f"{llvm.llvm_version_info} {llvm.get_process_triple()} {_CPU} {_FEATURES}\n{code}"
-        # An engine owns its target, and this one only links, so it gets the plainest.
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target().create_target_machine(jit=True))
-        engine.add_object_file(llvm.ObjectFileRef.from_data(cached(key, lambda: _compile(code))))
-        engine.finalize_object()
-        return Loaded(engine)
+    return isolated(lambda: _load(code))
+
+
+def _load(code: str) -> Loaded:
+    while _unused:
+        _unused.pop().close()
+    llvm.check_jit_execution()
+    key = f"{llvm.llvm_version_info} {llvm.get_process_triple()} {_CPU} {_FEATURES}\n{code}"
+    # An engine owns its target, and this one only links, so it gets the plainest.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target().create_target_machine(jit=True))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(cached(key, lambda: _compile(code))))
+    engine.finalize_object()
+    names = re.findall(r"^define (?!internal)[^@]*@([\w.]+)", code, re.MULTILINE)
+    return Loaded(engine, {name: engine.get_function_address(name) for name in names})
 
 
 def _target() -> Any:
