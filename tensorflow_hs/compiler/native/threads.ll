@@ -1,12 +1,13 @@
 ; Runs a table of kernels, and shares out their tasks. threads.py says how.
-; The board has seven words: the tasks that nobody has taken, those not yet done, the kernel, its arguments, whether
-; some thread is using the board, how many workers the tables that are being run could use, and the workers' next task.
+; The board has eight words: the tasks that nobody has taken, those not yet done, the kernel, its arguments, whether
+; some thread is using the board, how many workers the tables that are being run could use, the workers' next task, and
+; how many workers may serve. A kernel gets its arguments, its task, and the workspace of the thread that runs it.
 
 declare i32 @yield_processor()
 
 ; Takes one task from the board and does it. False if none was left. The caller counts up from the first task and the
 ; workers count down from the last, so that one kernel after another finds its part of an array in the same core's cache.
-define internal i1 @take(ptr %board, ptr %counter, i64 %direction) {
+define internal i1 @take(ptr %board, ptr %workspace, ptr %counter, i64 %direction) {
   %left = load atomic i64, ptr %board monotonic, align 8
   %any = icmp sgt i64 %left, 0
   br i1 %any, label %claim, label %none
@@ -21,23 +22,29 @@ work:
   %kernel = load ptr, ptr %kernel.at
   %arguments = load ptr, ptr %arguments.at
   %task = atomicrmw add ptr %counter, i64 %direction monotonic
-  call void %kernel(ptr %arguments, i64 %task)
+  call void %kernel(ptr %arguments, i64 %task, ptr %workspace)
   %done = atomicrmw sub ptr %undone, i64 1 release
   ret i1 true
 none:
   ret i1 false
 }
 
-; A worker's life between two sleeps: it ends after so many looks in a row at which no table wants it.
-define void @serve(ptr %board, i64 %patience) {
+; A worker's life between two sleeps: it ends after so many looks in a row at which no table wants it, or
+; when it may serve no longer.
+define void @serve(ptr %board, ptr %workspace, i64 %number, i64 %patience) {
 entry:
   %wanted.at = getelementptr i64, ptr %board, i64 5
   %back = getelementptr i64, ptr %board, i64 6
-  br label %look
-look:
+  %allowed.at = getelementptr i64, ptr %board, i64 7
+  br label %ask
+ask:
   %idle = phi i64 [0, %entry], [0, %look], [%longer, %wait]
-  %found = call i1 @take(ptr %board, ptr %back, i64 -1)
-  br i1 %found, label %look, label %wait
+  %allowed = load atomic i64, ptr %allowed.at monotonic, align 8
+  %serving = icmp slt i64 %number, %allowed
+  br i1 %serving, label %look, label %end
+look:
+  %found = call i1 @take(ptr %board, ptr %workspace, ptr %back, i64 -1)
+  br i1 %found, label %ask, label %wait
 wait:
   %ignored = call i32 @yield_processor()
   %wanted = load atomic i64, ptr %wanted.at monotonic, align 8
@@ -45,13 +52,13 @@ wait:
   %counted = add i64 %idle, 1
   %longer = select i1 %unwanted, i64 %counted, i64 0
   %again = icmp slt i64 %longer, %patience
-  br i1 %again, label %look, label %end
+  br i1 %again, label %ask, label %end
 end:
   ret void
 }
 
 ; Does all the tasks of one kernel: with the workers, or alone if another thread has the board.
-define internal void @share(ptr %board, ptr %kernel, ptr %arguments, i64 %tasks) {
+define void @share(ptr %board, ptr %kernel, ptr %arguments, i64 %tasks, ptr %workspace) {
 entry:
   %undone = getelementptr i64, ptr %board, i64 1
   %kernel.at = getelementptr i64, ptr %board, i64 2
@@ -75,7 +82,7 @@ post:
   store atomic i64 %tasks, ptr %board release, align 8
   br label %join
 join:
-  %found = call i1 @take(ptr %board, ptr %front, i64 1)
+  %found = call i1 @take(ptr %board, ptr %workspace, ptr %front, i64 1)
   br i1 %found, label %join, label %check
 check:
   %left = load atomic i64, ptr %undone acquire, align 8
@@ -89,7 +96,7 @@ unlock:
   ret void
 alone:
   %task = phi i64 [0, %entry], [0, %lock], [%next, %alone]
-  call void %kernel(ptr %arguments, i64 %task)
+  call void %kernel(ptr %arguments, i64 %task, ptr %workspace)
   %next = add i64 %task, 1
   %more = icmp slt i64 %next, %tasks
   br i1 %more, label %alone, label %end
@@ -97,13 +104,19 @@ end:
   ret void
 }
 
+; Workers stay awake while the sum of these changes is above zero.
+define void @want(ptr %board, i64 %change) {
+  %wanted.at = getelementptr i64, ptr %board, i64 5
+  %before = atomicrmw add ptr %wanted.at, i64 %change monotonic
+  ret void
+}
+
 ; A row of the table is a kernel, its number of tasks, its number of arguments, and two words for each argument: where
 ; in the tuple its array is, and an offset into the array. Both count bytes. A null kernel ends the table.
 ; The start of the array at the place `scratch` is rounded up to a cache line.
-define void @run(ptr %board, ptr %table, ptr %tuple, i64 %scratch, i64 %workers) {
+define void @run(ptr %board, ptr %workspace, i64 %workers, ptr %table, ptr %tuple, i64 %scratch) {
 entry:
-  %wanted.at = getelementptr i64, ptr %board, i64 5
-  %entered = atomicrmw add ptr %wanted.at, i64 %workers monotonic
+  call void @want(ptr %board, i64 %workers)
   %arguments = alloca [MOST_ARGUMENTS x ptr]
   br label %next
 next:
@@ -142,9 +155,10 @@ resolve:
   %more = icmp slt i64 %j, %count
   br i1 %more, label %resolve, label %launch
 launch:
-  call void @share(ptr %board, ptr %kernel, ptr %arguments, i64 %tasks)
+  call void @share(ptr %board, ptr %kernel, ptr %arguments, i64 %tasks, ptr %workspace)
   br label %next
 end:
-  %left = atomicrmw sub ptr %wanted.at, i64 %workers monotonic
+  %fewer = sub i64 0, %workers
+  call void @want(ptr %board, i64 %fewer)
   ret void
 }

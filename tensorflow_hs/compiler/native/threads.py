@@ -1,8 +1,8 @@
 """Runs a list of kernels in one foreign call, on all cores.
 
 The caller posts a kernel's tasks on a board and starts on them itself; workers take what they can. So a worker that is
-asleep, or has no core, delays nothing. Workers poll, giving way to any other thread, until about a millisecond after
-the call. How work is cut into tasks never depends on the number of threads, so neither do results.
+asleep delays nothing. Workers poll, giving way to any other thread, until about a millisecond after the call.
+How work is cut into tasks never depends on the number of threads, so neither do results.
 """
 
 from __future__ import annotations
@@ -10,32 +10,41 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.resources import files
-from typing import Any, NamedTuple
+from time import perf_counter, process_time
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tensorflow_hs.compiler.native.allowance import Allowance
 from tensorflow_hs.compiler.native.code import Kernel
+from tensorflow_hs.compiler.native.isolation import start_thread
 from tensorflow_hs.compiler.native.machine import load
+from tensorflow_hs.compiler.native.support import ARRAY_DATA, TUPLE_ITEMS
+
+A = TypeVar("A")
 
 MOST_ARGUMENTS = 64
 LINE = 64  # bytes in a cache line
+WORKSPACE = 512 << 10  # bytes that each thread lends to its kernels, since its stack may be small
 _PATIENCE = 1000  # polls, of about a microsecond each
+_WAKING = 2e-4  # seconds that a worker may take to wake
+_ALLOWED = 7  # the word of the board that says how many workers may serve
 
-_runtime = load(
+runtime = load(
     (files(__package__) / "threads.ll")
     .read_text()
     .replace("yield_processor", "SwitchToThread" if os.name == "nt" else "sched_yield")
     .replace("MOST_ARGUMENTS", str(MOST_ARGUMENTS))
-    .replace("DATA_FIELD", str(object.__basicsize__))  # numpy's ABI puts an array's data pointer after the header
+    .replace("DATA_FIELD", str(ARRAY_DATA))
 )
-_serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(_runtime.address("serve"))
-_run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object, ctypes.c_int64, ctypes.c_int64)(
-    _runtime.address("run")
-)
+_ADDRESS, _NUMBER = ctypes.c_void_p, ctypes.c_int64
+_serve = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, _NUMBER, _NUMBER)(runtime.address("serve"))
+_run = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, _NUMBER, _ADDRESS, ctypes.py_object, _NUMBER)(runtime.address("run"))
 
 
 def thread_count() -> int:
@@ -45,36 +54,63 @@ def thread_count() -> int:
     return max(1, min(cores, int(wanted))) if wanted.isdecimal() else cores
 
 
+class _Workspace(threading.local):
+    def __init__(self) -> None:
+        self._block = np.empty(WORKSPACE + LINE, np.uint8)
+        self.address = _ADDRESS(self._block.ctypes.data + -self._block.ctypes.data % LINE)
+
+
 class _Workers:
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self.board = (ctypes.c_int64 * 8)()
-        self._unborn = list(range(1, thread_count()))
-        self._asleep: list[threading.Lock] = []
+        self.board, self.allowance = (ctypes.c_int64 * 8)(), Allowance(thread_count() - 1)
+        self._unborn = dict.fromkeys(range(thread_count() - 1), True)
+        self._asleep: dict[int, threading.Lock] = {}
 
-    def wake(self, count: int) -> None:
-        # A list's pop is atomic, so of two callers only one gets a worker. No thread may start while Python exits.
-        with suppress(IndexError, RuntimeError):
-            for _ in range(min(count, len(self._asleep) + len(self._unborn))):
-                if self._asleep:
-                    self._asleep.pop().release()
-                else:
-                    threading.Thread(target=self._work, name=f"tensorflow_hs-{self._unborn.pop()}", daemon=True).start()
+    def call(self, wanted: int, code: Callable[..., A], *arguments: object) -> A:
+        """Calls `code(board, workspace, helpers, *arguments)`, with up to `wanted` workers awake to help it."""
+        helpers = 0
+        if wanted:
+            start = perf_counter()
+            self.board[_ALLOWED] = allowed = self.allowance.workers(start)
+            helpers = min(wanted, allowed)
+        if not helpers:
+            return code(self.board, _workspace.address, 0, *arguments)
+        waking, used = _WAKING * self._wake(helpers), process_time()
+        result = code(self.board, _workspace.address, helpers, *arguments)
+        end = perf_counter()
+        self.allowance.record(end, helpers, max(end - start - waking, 0), process_time() - used)
+        return result
 
-    def _work(self, _keeps_the_code_alive: object = _runtime) -> None:
+    def _wake(self, count: int) -> int:
+        """Makes sure that the first workers are serving, and tells how many of them were not."""
+        woken = 0
+        for number in range(count) if self._asleep or self._unborn else ():
+            if alarm := self._asleep.get(number):
+                woken += 1
+                with suppress(RuntimeError):  # it has rung already
+                    alarm.release()
+            elif self._unborn.pop(number, False):  # which is atomic, so only one caller starts it
+                woken += 1
+                with suppress(RuntimeError):  # no thread may start while Python exits
+                    start_thread(partial(self._work, number))
+        return woken
+
+    def _work(self, number: int, _keeps_the_code_alive: object = runtime) -> None:
         board, alarm = self.board, threading.Lock()
         alarm.acquire()
         while True:
-            _serve(board, _PATIENCE)
-            self._asleep.append(alarm)
+            _serve(board, _workspace.address, number, _PATIENCE)
+            self._asleep[number] = alarm
             alarm.acquire()
+            del self._asleep[number]
 
 
-_workers = _Workers()
+workers, _workspace = _Workers(), _Workspace()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_workers.reset)
+    os.register_at_fork(after_in_child=workers.reset)
 
 
 class Launch(NamedTuple):
@@ -91,7 +127,7 @@ class Batch:
     """
 
     def __init__(self, launches: Sequence[Launch], *, scratch: bool = False) -> None:
-        self._scratch = tuple.__basicsize__ if scratch else 0
+        self._scratch = TUPLE_ITEMS if scratch else 0
         self._loaded = {code: load(code) for code in {launch.kernel.code for launch in launches}}
         addresses = {code: loaded.address() for code, loaded in self._loaded.items()}
         words: list[int] = []
@@ -100,17 +136,9 @@ class Batch:
             if kernel.tasks:
                 words += addresses[kernel.code], kernel.tasks, len(arguments)
                 for position, offset in arguments:
-                    words += tuple.__basicsize__ + position * tuple.__itemsize__, offset
+                    words += TUPLE_ITEMS + position * tuple.__itemsize__, offset
         self._table = (ctypes.c_int64 * (len(words) + 1))(*words)
-        self._helpers = max(launch.kernel.tasks for launch in launches) - 1
+        self._helpers = max(1, *(launch.kernel.tasks for launch in launches)) - 1
 
     def __call__(self, *arrays: NDArray[Any]) -> None:
-        if self._helpers:
-            _workers.wake(self._helpers)
-        _run(_workers.board, self._table, arrays, self._scratch, self._helpers)
-
-
-def launch(kernel: Kernel, *arrays: NDArray[Any]) -> None:
-    """Runs one kernel on C-contiguous arrays."""
-    assert all(isinstance(array, np.ndarray) and array.flags.c_contiguous for array in arrays)
-    Batch([Launch(kernel, [(position, 0) for position in range(len(arrays))])])(*arrays)
+        workers.call(self._helpers, _run, self._table, arrays, self._scratch)
