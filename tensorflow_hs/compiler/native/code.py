@@ -27,11 +27,12 @@ Operand: TypeAlias = "Vector | float"
 Index: TypeAlias = "Vector | int"
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
+WORKSPACE = 512 << 10  # bytes that each thread lends to its kernels, since its stack may be small
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """The text of `kernel(arguments, task)`, to be called once for each task, in any order and on any thread."""
+    """The text of `kernel(arguments, task, workspace)`, called once for each task, in any order and on any thread."""
 
     code: str
     tasks: int = 1
@@ -265,6 +266,7 @@ class Function:
         self.declarations: dict[str, None] = {}
         self._head: list[str] = []
         self._body: list[str] = []
+        self._scratch_bytes = 0
 
     def emit(self, line: str) -> None:
         self._body.append(f"  {line}")
@@ -305,8 +307,11 @@ class Function:
         return Pointer(self, self.assign(f"load ptr, ptr {slot}"), np.dtype(dtype))
 
     def scratch(self, size: int, dtype: DTypeLike) -> Pointer:
-        """Room on the thread's stack, with unknown contents. A kernel should stay under 256 KiB in all."""
-        return Pointer(self, self.allocate(f"[{size * np.dtype(dtype).itemsize} x i8]"), np.dtype(dtype))
+        """Whole cache lines of the thread's workspace, with unknown contents."""
+        start = self._scratch_bytes
+        self._scratch_bytes += -(-size * np.dtype(dtype).itemsize // 64) * 64
+        assert self._scratch_bytes <= WORKSPACE, "a kernel asks for more scratch memory than a thread has"
+        return Pointer(self, self.assign(f"getelementptr i8, ptr %workspace, i64 {start}"), np.dtype(dtype))
 
     @contextmanager
     def when(self, condition: Vector | bool) -> Iterator[None]:
@@ -357,5 +362,6 @@ class Function:
 
     def kernel(self, tasks: int = 1) -> Kernel:
         """Ends the function."""
-        opening = 'define void @kernel(ptr %arguments, i64 %task) nounwind "min-legal-vector-width"="512" {'
+        parameters = "ptr %arguments, i64 %task, ptr noalias align 64 %workspace"
+        opening = f'define void @kernel({parameters}) nounwind "min-legal-vector-width"="512" {{'
         return Kernel("\n".join([opening, *self._head, *self._body, "  ret void", "}", *self.declarations]), tasks)

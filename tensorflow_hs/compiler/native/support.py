@@ -22,7 +22,7 @@ ARRAY_DATA = object.__basicsize__
 @cache
 def can_run_machine_code() -> bool:
     """False without the `fast` extra. With it, any other obstacle gives a warning, once."""
-    if importlib.util.find_spec("llvmlite") is None:
+    if not _has_llvmlite():
         return False
     try:
         _check_layout()
@@ -33,6 +33,13 @@ def can_run_machine_code() -> bool:
         )
         return False
     return True
+
+
+def _has_llvmlite() -> bool:
+    try:
+        return importlib.util.find_spec("llvmlite") is not None
+    except ImportError:  # from an import hook that hides it
+        return False
 
 
 def _check_layout() -> None:

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensorflow_hs.compiler.native.allowance import Allowance
-from tensorflow_hs.compiler.native.code import Kernel
+from tensorflow_hs.compiler.native.code import WORKSPACE, Kernel
 from tensorflow_hs.compiler.native.isolation import start_thread
 from tensorflow_hs.compiler.native.machine import load
 from tensorflow_hs.compiler.native.support import ARRAY_DATA, TUPLE_ITEMS
@@ -30,7 +30,6 @@ A = TypeVar("A")
 
 MOST_ARGUMENTS = 64
 LINE = 64  # bytes in a cache line
-WORKSPACE = 512 << 10  # bytes that each thread lends to its kernels, since its stack may be small
 _PATIENCE = 1000  # polls, of about a microsecond each
 _WAKING = 2e-4  # seconds that a worker may take to wake
 _ALLOWED = 7  # the word of the board that says how many workers may serve
