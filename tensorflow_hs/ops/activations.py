@@ -17,6 +17,7 @@ from tensorflow_hs.monad.action import describe
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.arithmetic import multiply, square
 from tensorflow_hs.ops.base import Elementwise, Gradients
+from tensorflow_hs.ops.casting import cast, in_float32
 from tensorflow_hs.ops.composed import floats
 from tensorflow_hs.ops.error_function import erfc
 from tensorflow_hs.ops.exponentials import FusedGradient, sigmoid, tanh
@@ -184,3 +185,20 @@ def gelu(x: TensorLike, approximate: bool = False, **options: Unpack[OpOptions])
     if static_bool(approximate, "gelu", "approximate"):
         return multiply(0.5 * x, 1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * square(x))), **options)
     return multiply(0.5 * x, erfc(x * -math.sqrt(0.5)), **options)
+
+
+def silu(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
+    """`x * sigmoid(x)`, a smooth `relu` that is also called swish.
+
+    Args:
+        x: A tensor of floats.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.silu([0.0, 100.0]))).tolist()
+        [0.0, 100.0]
+    """
+    x = floats("silu", x)
+    if x.dtype == np.float16:
+        return cast(silu(in_float32(x)), x.dtype, **options)
+    return multiply(x, sigmoid(x), **options)

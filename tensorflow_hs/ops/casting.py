@@ -42,6 +42,11 @@ def widened(x: Array) -> Array:
     return x.astype(FLOAT32) if x.dtype == np.float16 else x
 
 
+def in_float32(x: Tensor) -> Tensor:
+    """The same for a gradient or a function that is composed of several ops."""
+    return cast(x, FLOAT32) if x.dtype == np.float16 else x
+
+
 @dataclass(frozen=True)
 class Cast(Batchwise):
     DstT: DType

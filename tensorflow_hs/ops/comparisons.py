@@ -61,8 +61,9 @@ def _broadcastable(a: Any, b: Any) -> bool:
     return True
 
 
+@operator("Equal")
 def equal(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Which elements are equal. `a == b` asks something else: whether the two are the same tensor."""
+    """Which elements are equal. `a == b`, used as a tensor, is this."""
     return apply(Equal(), a, b, **options)
 
 
@@ -71,8 +72,9 @@ class NotEqual(Equal):
         return np.not_equal(a, b) if self.incompatible_shape_error or _broadcastable(a.shape, b.shape) else np.True_
 
 
+@operator("NotEqual")
 def not_equal(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Which elements differ."""
+    """Which elements differ. `a != b`, used as a tensor, is this."""
     return apply(NotEqual(), a, b, **options)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from tensorflow_hs.building.apply import OpOptions, apply
 from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
-from tensorflow_hs.errors import RunError, ShapeError
+from tensorflow_hs.errors import BuildError, RunError, ShapeError
 from tensorflow_hs.graph.dtypes import INTEGERS, Array
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import as_axes, as_axis, compatible, size_of
@@ -21,17 +21,25 @@ from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.batching import (
     Mapped,
+    Size,
     all_mapped,
     example_rank,
     in_one_batch,
     moved,
     past_examples,
     prepended,
+    sizes_of,
 )
-from tensorflow_hs.ops.indices import as_indices
+from tensorflow_hs.ops.casting import is_kind
+from tensorflow_hs.ops.composed import axis_in
+from tensorflow_hs.ops.fills import filled_like
+from tensorflow_hs.ops.gathers import gather, unsorted_segment_sum
+from tensorflow_hs.ops.indices import as_indices, as_int32
 from tensorflow_hs.ops.joins import stack
-from tensorflow_hs.ops.reductions.sums import reduce_sum
-from tensorflow_hs.ops.shapes import reshape, reshape_like, size, sizes_in, vector
+from tensorflow_hs.ops.piecewise import minimum
+from tensorflow_hs.ops.reductions.cumulative import cumsum
+from tensorflow_hs.ops.reductions.sums import broadcast_to, reduce_sum
+from tensorflow_hs.ops.shapes import expand_dims, reshape, reshape_like, size, sizes_in, vector
 from tensorflow_hs.ops.slices import sizes_like
 
 
@@ -63,6 +71,39 @@ class Tile(Op):
 def tile(x: TensorLike, multiples: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """The tensor repeated, `multiples[i]` times along axis `i`."""
     return apply(Tile(), x, as_indices(vector(multiples)), **options)
+
+
+def repeat(x: TensorLike, repeats: TensorLike, axis: int | None = None, **options: Unpack[OpOptions]) -> Expr:
+    """Each element several times in a row, where `tile` repeats the whole.
+
+    Args:
+        x: Any tensor.
+        repeats: How many times: one integer, or one for each place along the axis.
+        axis: The axis that grows. By default, the tensor is flattened first.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.repeat([1, 2, 3], [2, 0, 1]))).tolist()
+        [1, 1, 3]
+    """
+    x, counts = to_tensor(x), as_int32(repeats)
+    x, at = (reshape(x, [-1]), 0) if axis is None else (x, axis_in("repeat", axis, x))
+    sizes, known = sizes_of(x), counts.type.value
+    if not is_kind(counts, INTEGERS) or (known is not None and (known < 0).any()):
+        raise BuildError(f"`repeat` needs integers of 0 or more for `repeats`, but got {repeats!r}.")
+    if counts.shape in ((), (1,)):
+        before, count, after = sizes[: at + 1], reshape(counts, []), sizes[at + 1 :]
+        copies = broadcast_to(expand_dims(x, at + 1), [*before, count, *after])
+        return reshape(copies, [*sizes[:at], sizes[at] * count, *after], **options)
+    if not compatible(counts.shape, (x.shape or ())[at : at + 1]):
+        raise ShapeError(
+            f"repeat needs one count, or one for each place on axis {at} of {x.type}, but got {counts.type}."
+        )
+    counts = broadcast_to(counts, [sizes[at]])
+    counts += gather([0], minimum(counts, 0))  # which fails for a negative one
+    length: Size = reduce_sum(counts) if known is None else int(known.sum())
+    ends = unsorted_segment_sum(filled_like(counts, 1), cumsum(counts), length + 1)
+    return gather(x, cumsum(ends)[:-1], at, **options)
 
 
 class Roll(Op):

@@ -8,17 +8,23 @@ from typing import ClassVar, Unpack
 import numpy as np
 
 from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import ShapeError
-from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.graph.dtypes import Array, DTypeLike, as_dtype
 from tensorflow_hs.graph.shapes import compatible, show
 from tensorflow_hs.graph.types import TensorType, same_dtype
+from tensorflow_hs.ops import ranges
+from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.batching import Batchwise
+from tensorflow_hs.ops.batching import Batchwise, Size
+from tensorflow_hs.ops.casting import cast
+from tensorflow_hs.ops.comparisons import equal, where
+from tensorflow_hs.ops.composed import named
 from tensorflow_hs.ops.fills import blank, filled_like
-from tensorflow_hs.ops.indices import of_one_dtype
+from tensorflow_hs.ops.indices import as_int32, of_one_dtype
 from tensorflow_hs.ops.matmul import matrices
-from tensorflow_hs.ops.shapes import int_in
+from tensorflow_hs.ops.shapes import int_in, size_along
 
 
 def _with_diagonal(fresh: Array, diagonal: Array) -> Array:
@@ -118,3 +124,72 @@ def matrix_band_part(x: TensorLike, num_lower: TensorLike, num_upper: TensorLike
     So `matrix_band_part(x, -1, 0)` is the lower triangle.
     """
     return apply(MatrixBandPart(), x, *of_one_dtype(num_lower, num_upper), **options)
+
+
+def _above(rows: Size, columns: Size) -> Tensor:
+    """How far each place in a matrix is above the main diagonal."""
+    return ranges.range(as_int32(columns)) - ranges.range(as_int32(rows))[:, None]
+
+
+def eye(
+    rows: Size, columns: Size | None = None, k: Size = 0, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]
+) -> Expr:
+    """A matrix with ones on a diagonal and zeros elsewhere: by default, the identity.
+
+    Args:
+        rows: The number of rows.
+        columns: The number of columns; by default, as many.
+        k: Which diagonal: 0 is the main one, 1 the next above it, and -1 the next below.
+        dtype: Numbers or bool.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.eye(2, 3, k=1))).tolist()
+        [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
+    """
+    return cast(equal(_above(rows, rows if columns is None else columns), _diagonal_in("eye", k)), dtype, **options)
+
+
+def tril(x: TensorLike, k: Size = 0, **options: Unpack[OpOptions]) -> Expr:
+    """The lower triangle of each matrix, with zeros above it.
+
+    Args:
+        x: A matrix or a batch of them. A vector stands for each row of a square one.
+        k: The last diagonal that stays: 0 is the main one, and 1 the next above it.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.tril([[1, 2], [3, 4]]))).tolist()
+        [[1, 0], [3, 4]]
+    """
+    x = to_tensor(x)
+    return where(_heights("tril", x) <= _diagonal_in("tril", k), x, blank((), as_dtype(x.dtype)), **options)
+
+
+def triu(x: TensorLike, k: Size = 0, **options: Unpack[OpOptions]) -> Expr:
+    """The upper triangle of each matrix, with zeros below it.
+
+    Args:
+        x: A matrix or a batch of them. A vector stands for each row of a square one.
+        k: The first diagonal that stays: 0 is the main one, and 1 the next above it.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.triu([[1, 2], [3, 4]], 1))).tolist()
+        [[0, 2], [0, 0]]
+    """
+    x = to_tensor(x)
+    return where(_heights("triu", x) >= _diagonal_in("triu", k), x, blank((), as_dtype(x.dtype)), **options)
+
+
+def _heights(function: str, x: Tensor) -> Tensor:
+    if x.shape == ():
+        raise ShapeError(f"{function} needs a matrix or a batch of them, but got {x.type}.")
+    return _above(size_along(x, -1 if x.type.rank == 1 else -2), size_along(x, -1))
+
+
+def _diagonal_in(function: str, k: Size) -> Tensor:
+    diagonal = as_int32(k if isinstance(k, Tensor) else static_int(k, function, "k"))
+    with named(function):
+        int_in(diagonal.type, "diagonal")
+    return diagonal

@@ -7,6 +7,7 @@ from typing import ClassVar, Unpack
 
 import numpy as np
 
+from tensorflow_hs.building.application import Application
 from tensorflow_hs.building.apply import OpOptions, apply
 from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
@@ -104,3 +105,12 @@ def filled_like(x: Tensor, value: int) -> Tensor:
     if x.dtype is None or not is_static(x.shape):
         return ones_like(x) if value else zeros_like(x)
     return fill(x.shape, np.ones((), x.dtype) if value else blank((), x.dtype))
+
+
+def is_zeros(dy: Tensor) -> bool:
+    """Whether a gradient is the unrendered zeros that stand for an output which nothing uses."""
+    source = dy.source
+    if not isinstance(source, Application):
+        return False
+    value = source.inputs[1].type.value if isinstance(source.definition, Fill) else None
+    return type(source.definition) is ZerosLike or (value is not None and not value.any())

@@ -34,7 +34,7 @@ from tensorflow_hs.ops.reductions.sums import unbroadcast_batch
 from tensorflow_hs.ops.shapes import reshape, size_along
 
 
-def _square(x: TensorType) -> tuple[Shape, int | None]:
+def square_in(x: TensorType) -> tuple[Shape, int | None]:
     """The shape of a batch of square matrices, and their size."""
     if x.dtype.char not in "fdFD":
         raise DTypeError(f"needs a float32, float64 or complex tensor, but got {x}. Use `cast`.")
@@ -70,7 +70,7 @@ class MatrixInverse(Batchwise):
     adjoint: bool = False
 
     def infer(self, x: TensorType) -> TensorType:
-        batch, size = _square(x)
+        batch, size = square_in(x)
         return batch_of(x.dtype, batch, size, size)
 
     def kernel(self, x: Array) -> Array:
@@ -88,7 +88,7 @@ def matrix_inverse(x: TensorLike, adjoint: bool = False, **options: Unpack[OpOpt
 
 class MatrixDeterminant(Batchwise):
     def infer(self, x: TensorType) -> TensorType:
-        return batch_of(x.dtype, _square(x)[0])
+        return batch_of(x.dtype, square_in(x)[0])
 
     def kernel(self, x: Array) -> Any:
         return np.linalg.det(x)
@@ -106,7 +106,7 @@ class LogMatrixDeterminant(Batchwise):
     outputs = 2
 
     def infer(self, x: TensorType) -> list[TensorType]:
-        return [batch_of(x.dtype, _square(x)[0])] * 2
+        return [batch_of(x.dtype, square_in(x)[0])] * 2
 
     def kernel(self, x: Array) -> list[Array]:
         return [part.astype(x.dtype) for part in np.linalg.slogdet(x)]
@@ -129,7 +129,7 @@ class MatrixSolve(Op):
     join_batches: ClassVar[Callable[[Shape, Shape], Shape]] = staticmethod(merge)
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
-        (batch, size), (other_batch, rows, columns) = _square(a), matrices(b)
+        (batch, size), (other_batch, rows, columns) = square_in(a), matrices(b)
         if not compatible((size,), (rows,)):
             raise ShapeError(f"needs as many rows on the right as on the left, but got {a} and {b}.")
         joined = type(self).join_batches(batch, other_batch)

@@ -16,6 +16,7 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import as_axis, compatible, is_static, merge
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.activations import softplus
+from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.arithmetic import add, subtract
 from tensorflow_hs.ops.base import Elementwise, Gradients, integers
 from tensorflow_hs.ops.batching import (
@@ -24,9 +25,11 @@ from tensorflow_hs.ops.batching import (
     in_one_batch,
 )
 from tensorflow_hs.ops.casting import cast, conjugate
+from tensorflow_hs.ops.comparisons import equal, where
 from tensorflow_hs.ops.composed import floats, named
+from tensorflow_hs.ops.fills import is_zeros
 from tensorflow_hs.ops.reductions.sums import broadcast_to, reduce_sum
-from tensorflow_hs.ops.shapes import reshape, shape_of
+from tensorflow_hs.ops.shapes import expand_dims, reshape, shape_of
 from tensorflow_hs.ops.softmax import LogSoftmax, Softmax, log_softmax, softmax
 
 
@@ -90,8 +93,8 @@ class CrossEntropy(Op, abstract=True):
 
     @staticmethod
     def through_softmax(dy: Tensor, logits: Tensor) -> Tensor | None:
-        """What the second output's gradient gives the logits. An output that nothing uses has unrendered zeros."""
-        return None if isinstance(dy, Expr) else Softmax().gradient(dy, softmax(logits), logits)[0]
+        """What the second output's gradient gives the logits."""
+        return None if is_zeros(dy) else Softmax().gradient(dy, softmax(logits), logits)[0]
 
 
 class SparseSoftmaxCrossEntropyWithLogits(CrossEntropy):
@@ -125,9 +128,22 @@ class SparseSoftmaxCrossEntropyWithLogits(CrossEntropy):
 
 
 def sparse_softmax_cross_entropy_with_logits(
-    *, labels: TensorLike, logits: TensorLike, **options: Unpack[OpOptions]
+    *, labels: TensorLike, logits: TensorLike, ignore_index: int | None = None, **options: Unpack[OpOptions]
 ) -> Expr:
-    """`-log_softmax(logits)` at each label, which is the number of a class. The classes are the logits' last axis."""
+    """The loss of a classifier for each example: `-log_softmax(logits)` at its label.
+
+    Args:
+        labels: For each example, the number of its class.
+        logits: Of the shape of the labels, with a last axis of classes.
+        ignore_index: A label, such as that of padding, whose examples have a loss of 0 and no gradient. For a mean,
+            divide the sum by the number of the others.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> loss = hs.sparse_softmax_cross_entropy_with_logits(labels=[1, -1], logits=hs.zeros([2, 2]), ignore_index=-1)
+        >>> hs.run_session(hs.run(loss))
+        array([0.6931472, 0.       ], dtype=float32)
+    """
     op, z, y = (
         SparseSoftmaxCrossEntropyWithLogits(),
         floats("sparse_softmax_cross_entropy_with_logits", logits),
@@ -139,6 +155,15 @@ def sparse_softmax_cross_entropy_with_logits(
         raise ShapeError(
             f"{op.type_name} needs labels with the shape of the logits less their last axis, but got {y.type} and "
             f"{z.type}. For labels that are one-hot, use `softmax_cross_entropy_with_logits`."
+        )
+    if ignore_index is not None:
+        ignored = equal(y, static_int(ignore_index, "sparse_softmax_cross_entropy_with_logits", "ignore_index"))
+        harmless = where(expand_dims(ignored, -1), 0, z)  # such a row may be all -inf
+        return where(
+            ignored,
+            0,
+            sparse_softmax_cross_entropy_with_logits(labels=where(ignored, 0, y), logits=harmless),
+            **options,
         )
     if z.type.rank == 2:
         return apply_many(op, z, y, **options)[0]

@@ -14,15 +14,35 @@ from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.building.monad import Build, BuildDo, action
 from tensorflow_hs.building.state import render
 from tensorflow_hs.building.tensor import Tensor, TensorLike, Value
-from tensorflow_hs.errors import BuildError, DTypeError
-from tensorflow_hs.graph.dtypes import FLOAT32, FLOATS, INT32, INT64, Array, DType, DTypeLike, as_array, as_dtype
+from tensorflow_hs.errors import BuildError, DTypeError, ShapeError
+from tensorflow_hs.graph.dtypes import (
+    FLOAT32,
+    FLOATS,
+    INT32,
+    INT64,
+    INTEGERS,
+    Array,
+    DType,
+    DTypeLike,
+    as_array,
+    as_dtype,
+)
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.monad.action import describe
+from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arithmetic import add
+from tensorflow_hs.ops.casting import cast, is_kind
 from tensorflow_hs.ops.comparisons import where
-from tensorflow_hs.ops.composed import named
-from tensorflow_hs.ops.reductions.sums import broadcast_to
-from tensorflow_hs.ops.shapes import shape_of, sizes_in, vector
+from tensorflow_hs.ops.composed import axis_in, floats, named
+from tensorflow_hs.ops.gathers import gather
+from tensorflow_hs.ops.indices import as_int32
+from tensorflow_hs.ops.joins import concat
+from tensorflow_hs.ops.reductions.cumulative import cumsum
+from tensorflow_hs.ops.reductions.sums import broadcast_to, reduce_sum
+from tensorflow_hs.ops.shapes import expand_dims, index_dtype, shape_of, size_along, sizes_in, vector
+from tensorflow_hs.ops.softmax import softmax
+from tensorflow_hs.ops.sorting import argsort
+from tensorflow_hs.ops.sources import stop_gradient
 from tensorflow_hs.running.streams import Random
 
 
@@ -165,6 +185,65 @@ def dropout(
     if noise_shape is not None:
         noise = broadcast_to(noise, shape_of(kept))
     return (yield from render(where(noise >= chance, kept * (1 / (1 - chance)), 0, **options)))
+
+
+@action
+def random_categorical(
+    logits: TensorLike,
+    num_samples: int | Tensor | None = None,
+    dtype: DTypeLike = np.int64,
+    seed: int | None = None,
+    **options: Unpack[OpOptions],
+) -> BuildDo[Value]:
+    """The number of a class for each row of logits, drawn with the probabilities `softmax(logits)`.
+
+    Args:
+        logits: Floats, with the classes on the last axis. One of `-inf` is never drawn. As in TensorFlow, a row that
+            is all `-inf`, or holds NaN or `inf`, gives the number of classes, which is no class.
+        num_samples: If given, so many are drawn for each row, along a new last axis.
+        dtype: int32 or int64.
+        seed: Makes the draws the same in every session.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> draws = hs.random_categorical([-np.inf, 0.0, -np.inf], 3)
+        >>> hs.run_session(hs.Session.build(draws).bind(hs.run)).tolist()
+        [1, 1, 1]
+    """
+    scores = floats("random_categorical", logits)
+    with named("random_categorical"):
+        kind = index_dtype(as_dtype(dtype))
+        if scores.shape is not None and scores.shape[-1:] in ((), (0,)):
+            raise ShapeError(f"needs an axis with at least one class, but got {scores.type}.")
+    bounds = expand_dims(cumsum(softmax(cast(stop_gradient(scores), np.float64)), -1), -2)
+    op = RandomUniform(as_dtype(np.float64), **_seeds(seed))
+    sizes = concat([shape_of(scores)[:-1], [as_int32(1 if num_samples is None else num_samples), 1]])
+    chances = yield from _draw(op, sizes, _inner(op, options))
+    passed = cast(~(bounds > chances * bounds[..., -1:]), kind)
+    return (yield from render(reduce_sum(passed, [-2, -1] if num_samples is None else -1, **options)))
+
+
+@action
+def random_permutation(
+    x: TensorLike, axis: int = 0, seed: int | None = None, **options: Unpack[OpOptions]
+) -> BuildDo[Value]:
+    """A tensor shuffled along an axis, with every order equally likely.
+
+    Args:
+        x: A tensor of known rank, or one integer `n`, which stands for `range(n)`.
+        axis: The axis to shuffle.
+        seed: Makes the draws the same in every session.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> sorted(hs.run_session(hs.Session.build(hs.random_permutation(3)).bind(hs.run)).tolist())
+        [0, 1, 2]
+    """
+    items = to_tensor(x)
+    items = ranges.range(items) if items.shape == () and is_kind(items, INTEGERS) else items
+    at, op = axis_in("random_permutation", axis, items), RandomUniform(as_dtype(np.float64), **_seeds(seed))
+    keys = yield from _draw(op, [size_along(items, at)], _inner(op, options))
+    return (yield from render(gather(items, argsort(keys), at, **options)))
 
 
 @Build.do

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.formats.ops.checks import EnsureShape
-from tensorflow_hs.graph.dtypes import Array
-from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import as_shape
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Gradients
@@ -35,22 +33,6 @@ class PreventGradient(Identity):
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         raise BuildError(f"forbids a gradient here. {self.message}".rstrip())
-
-
-class Print(Op):
-    """It passes its first input on, and prints nothing: a graph from a file does not write to a stream."""
-
-    def infer(self, x: TensorType, *shown: TensorType) -> TensorType:
-        return x
-
-    def attrs(self, *inputs: TensorType) -> dict[str, Any]:
-        return {**super().attrs(*inputs), "U": tuple(x.dtype for x in inputs[1:])}
-
-    def kernel(self, x: Array, *shown: Array) -> Array:
-        return x
-
-    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, *shown: Tensor) -> Gradients:
-        return [dy, *[None] * len(shown)]
 
 
 class PlaceholderWithDefault(EnsureShape):

@@ -1,32 +1,19 @@
-"""A norm, and a running sum in logarithms."""
+"""A running sum in logarithms."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from tensorflow_hs.building.apply import apply
 from tensorflow_hs.building.tensor import Tensor
-from tensorflow_hs.graph.dtypes import FLOATS, INTEGERS, Array
+from tensorflow_hs.graph.dtypes import FLOATS
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.casting import cast, real, widened
 from tensorflow_hs.ops.comparisons import equal, is_finite, where
 from tensorflow_hs.ops.exponentials import exp, log
 from tensorflow_hs.ops.reductions.cumulative import Cumulative
-from tensorflow_hs.ops.reductions.sums import Reduction, total
 from tensorflow_hs.ops.sources import stop_gradient
-
-
-class EuclideanNorm(Reduction):
-    def kernel(self, x: Array, axes: Array) -> Any:
-        wide = widened(x)
-        squares = total(wide * wide.conj(), self.axes(x, axes), self.keep_dims)
-        return np.sqrt(squares.astype(np.float64) if x.dtype.kind in INTEGERS else squares).astype(x.dtype)
-
-    def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axes: Tensor) -> Gradients:
-        return [x * self.restored(cast(real(dy), dy.dtype) / y, x, axes), None]
 
 
 class CumulativeLogsumexp(Cumulative):

@@ -27,13 +27,15 @@ from tensorflow_hs.ops.batching import (
     unmerged,
 )
 from tensorflow_hs.ops.casting import widened
+from tensorflow_hs.ops.composed import named
 from tensorflow_hs.ops.indices import as_int32
 from tensorflow_hs.ops.joins import concat, split
-from tensorflow_hs.ops.shapes import reshape, shape_of, size_along, sizes_in
+from tensorflow_hs.ops.shapes import expand_dims, reshape, shape_of, size_along, sizes_in, squeeze
+from tensorflow_hs.ops.slices import pad
 from tensorflow_hs.ops.spatial.atrous import Atrous
 from tensorflow_hs.ops.spatial.correlation import correlate, filter_adjoint, input_adjoint
 from tensorflow_hs.ops.spatial.patches import Patches
-from tensorflow_hs.ops.spatial.sliding import Padding, Sizes, Sliding, Steps, on_every_axis
+from tensorflow_hs.ops.spatial.sliding import Padding, Sizes, Sliding, Steps, borders_of, on_every_axis, padding_attrs
 from tensorflow_hs.ops.spatial.window import Ints, places
 
 _Member = TypeVar("_Member", bound="Convolution")
@@ -290,8 +292,45 @@ _FAMILIES: Mapping[tuple[int, bool], tuple[type[Convolution], ...]] = {
 
 
 def _described(kind: type[_Member], strides: Steps, padding: Padding, dilations: Steps) -> _Member:
-    steps = on_every_axis(kind, "strides", strides, kind.rank)
-    return kind(strides=steps, padding=padding, dilations=on_every_axis(kind, "dilations", dilations, kind.rank))
+    return kind(
+        strides=on_every_axis(kind, "strides", strides, kind.rank),
+        dilations=on_every_axis(kind, "dilations", dilations, kind.rank),
+        **padding_attrs(borders_of(kind, padding, kind.rank)),
+    )
+
+
+def conv1d(
+    x: TensorLike,
+    filters: TensorLike,
+    strides: Steps = 1,
+    padding: Padding = "VALID",
+    dilations: Steps = 1,
+    **options: Unpack[OpOptions],
+) -> Expr:
+    """Slides filters along signals, as `conv2d` does over images.
+
+    Args:
+        x: Signals `[batch, length, channels]`.
+        filters: `[taps, channels, outputs]`.
+        strides: The step from one place of the window to the next.
+        padding: "VALID", "SAME", a number of zeros for both ends, or a pair (before, after). With `(taps - 1, 0)`, no
+            output sees a later input.
+        dilations: The distance between neighbouring taps.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> y = hs.conv1d([[[1.0], [2.0], [3.0]]], hs.ones([2, 1, 1]), padding=(1, 0))
+        >>> hs.run_session(hs.run(y)).ravel().tolist()
+        [1.0, 3.0, 5.0]
+    """
+    x, filters = alike(x, filters)
+    with named("conv1d"):
+        require_rank(x.type, 3, "signals")
+        require_rank(filters.type, 3, "filters")
+    steps, gaps = on_every_axis(Conv2D, "strides", strides, 1), on_every_axis(Conv2D, "dilations", dilations, 1)
+    borders = borders_of(Conv2D, padding, 1)
+    op = _described(Conv2D, (1, *steps), padding if isinstance(borders, str) else [0, *borders], (1, *gaps))
+    return squeeze(op.forward(expand_dims(x, 1), expand_dims(filters, 0)), 1, **options)
 
 
 def conv2d(
@@ -302,18 +341,25 @@ def conv2d(
     dilations: Steps = 1,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """Slides filters `[height, width, channels, outputs]` over images `[batch, height, width, channels]`.
+    """Slides filters over images: the work of a convolutional layer.
 
-    "VALID" keeps the window inside the image. "SAME" pads with zeros, the odd one at the end, so that each size of the
-    result is the image's divided by the stride and rounded up. `dilations` sets the taps of the filter apart. Filters
-    that are `1 / n` as deep as the image split its channels, and their own outputs, into `n` groups; on a CPU,
-    TensorFlow can run the gradient of that only if both depths are known when the graph is built.
+    Args:
+        x: Images `[batch, height, width, channels]`.
+        filters: `[height, width, channels, outputs]`. Filters that are `1 / n` as deep as the image split its channels,
+            and their own outputs, into `n` groups. On a CPU, TensorFlow can run the gradient of that only if both
+            depths are known when the graph is built.
+        strides: The step from one place of the window to the next: one number, or one for each of the two axes.
+        padding: "VALID" keeps the window inside the image. "SAME" pads with zeros, the odd one at the end, so that each
+            size of the result is the image's divided by the stride and rounded up. Or give the zeros yourself: one
+            number for every side, or for each axis a number or a pair (before, after).
+        dilations: The distance between neighbouring taps of the filter, given as the strides are.
 
-    >>> import tensorflow_hs as hs
-    >>> image = np.arange(9, dtype=np.float32).reshape(1, 3, 3, 1)
-    >>> hs.run_session(hs.run(conv2d(image, hs.ones([2, 2, 1, 1]))))[0, :, :, 0]
-    array([[ 8., 12.],
-           [20., 24.]], dtype=float32)
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> image = np.arange(9, dtype=np.float32).reshape(1, 3, 3, 1)
+        >>> hs.run_session(hs.run(hs.conv2d(image, hs.ones([2, 2, 1, 1]))))[0, :, :, 0]
+        array([[ 8., 12.],
+               [20., 24.]], dtype=float32)
     """
     return _described(Conv2D, strides, padding, dilations).forward(*alike(x, filters), **options)
 
@@ -353,7 +399,10 @@ def conv3d(
     **options: Unpack[OpOptions],
 ) -> Expr:
     """`conv2d` for volumes `[batch, depth, height, width, channels]`, with filters that have a depth too."""
-    return _described(Conv3D, strides, padding, dilations).forward(*alike(x, filters), **options)
+    (x, filters), borders = alike(x, filters), borders_of(Conv3D, padding, 3)
+    if not isinstance(borders, str):  # which TensorFlow's op has no attribute for
+        x, padding = pad(x, [(0, 0), *borders, (0, 0)]), "VALID"
+    return _described(Conv3D, strides, padding, dilations).forward(x, filters, **options)
 
 
 def depthwise_conv2d(

@@ -23,12 +23,21 @@ from tensorflow_hs.ops.batching import (
     sizes_of,
     unmerged,
 )
-from tensorflow_hs.ops.casting import cast, widened
+from tensorflow_hs.ops.casting import cast, in_float32, widened
+from tensorflow_hs.ops.fills import ones
 from tensorflow_hs.ops.gathers import gather
 from tensorflow_hs.ops.shapes import reshape, shape_of, size_along
 from tensorflow_hs.ops.slices import pad
 from tensorflow_hs.ops.spatial import pooled
-from tensorflow_hs.ops.spatial.sliding import Padding, Sizes, Sliding, Steps, on_every_axis
+from tensorflow_hs.ops.spatial.sliding import (
+    Padding,
+    Sizes,
+    Sliding,
+    Steps,
+    borders_of,
+    on_every_axis,
+    padding_attrs,
+)
 from tensorflow_hs.ops.spatial.window import Ints, Window, places
 
 _Pool = TypeVar("_Pool", bound="Pool")
@@ -214,16 +223,20 @@ def max_pool(
     padding: Padding = "VALID",
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """The maximum of each patch of images `[batch, height, width, channels]`, or of signals or volumes.
+    """The maximum of each patch. That is NaN if it holds one, and of pixels that tie, the first gets the gradient.
 
-    Patches lie side by side unless `strides` says otherwise. A NaN is the maximum of its patch. Of pixels that tie,
-    the first gets the gradient.
+    Args:
+        x: Images `[batch, height, width, channels]`, or signals or volumes, with one spatial axis or three.
+        ksize: The size of a patch: one number, or one for each spatial axis.
+        strides: The step from one patch to the next, given likewise. By default, patches lie side by side.
+        padding: As for `conv2d`, but less than a patch. Padding is never the maximum.
 
-    >>> import tensorflow_hs as hs
-    >>> image = np.arange(16, dtype=np.float32).reshape(1, 4, 4, 1)
-    >>> hs.run_session(hs.run(max_pool(image, 2)))[0, :, :, 0]
-    array([[ 5.,  7.],
-           [13., 15.]], dtype=float32)
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> image = np.arange(16, dtype=np.float32).reshape(1, 4, 4, 1)
+        >>> hs.run_session(hs.run(hs.max_pool(image, 2)))[0, :, :, 0]
+        array([[ 5.,  7.],
+               [13., 15.]], dtype=float32)
     """
     return _pool(MaxPool, to_tensor(x), ksize, ksize if strides is None else strides, padding, options)
 
@@ -235,7 +248,19 @@ def avg_pool(
     padding: Padding = "VALID",
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """The mean of each patch, with the arguments of `max_pool`. Padding does not count."""
+    """The mean of each patch.
+
+    Args:
+        x: Images `[batch, height, width, channels]`, or signals or volumes, with one spatial axis or three.
+        ksize: The size of a patch: one number, or one for each spatial axis.
+        strides: The step from one patch to the next, given likewise. By default, patches lie side by side.
+        padding: As for `conv2d`, but less than a patch. Padding does not count; to average zeros in, use `pad` first.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.avg_pool([[[1.0], [2.0], [4.0]]], 2, padding=(1, 0)))).ravel().tolist()
+        [1.0, 3.0]
+    """
     return _pool(AvgPool, to_tensor(x), ksize, ksize if strides is None else strides, padding, options)
 
 
@@ -245,17 +270,33 @@ def _pool(kind: type[Pool], x: Tensor, ksize: Steps, strides: Steps, padding: Pa
         raise ShapeError(f"{kind.type_name} needs signals, images or volumes, of rank 3, 4 or 5, but got {x.type}.")
     taps = on_every_axis(kind, "window sizes", ksize, rank)
     steps = on_every_axis(kind, "strides", strides, rank)
+    borders = borders_of(kind, padding, rank)
     if rank == 2:
-        return apply(kind(ksize=taps, strides=steps, padding=padding), x, **options)
+        return _on_images(kind(ksize=taps, strides=steps, **padding_attrs(borders)), x, options)
+    along, in_plane = (borders, borders) if isinstance(borders, str) else ([borders[0], (0, 0)], borders[1:])
     # A box is pooled in each plane and then across the planes. TensorFlow's own ops for volumes take only float32 on
     # a CPU, and hand the whole gradient to each of several pixels that tie.
     batch, length, *plane, channels = (size_along(x, axis) for axis in range(rank + 2))
     area: Size = 1
     if plane:
-        within = kind(ksize=(1, *taps[2:]), strides=(1, *steps[2:]), padding=padding)
-        x = apply(within, reshape(x, [batch * length, *plane, channels]))
+        within = kind(ksize=(1, *taps[2:]), strides=(1, *steps[2:]), **padding_attrs(in_plane))
+        x = _on_images(within, reshape(x, [batch * length, *plane, channels]), {})
         plane = [size_along(x, 1), size_along(x, 2)]
         area = plane[0] * plane[1]
-    across = kind(ksize=(*taps[:2], 1, taps[-1]), strides=(*steps[:2], 1, steps[-1]), padding=padding)
-    y = apply(across, reshape(x, [batch, length, area, channels]))
+    across = kind(ksize=(*taps[:2], 1, taps[-1]), strides=(*steps[:2], 1, steps[-1]), **padding_attrs(along))
+    y = _on_images(across, reshape(x, [batch, length, area, channels]), {})
     return reshape(y, [batch, size_along(y, 1), *plane, channels], **options)
+
+
+def _on_images(op: Pool, x: Tensor, options: OpOptions) -> Expr:
+    whole = apply(op, x, **options)
+    if not isinstance(op, AvgPool) or op.padding != "EXPLICIT":
+        return whole
+    # TensorFlow's op has no attribute for that padding, so each mean is divided by the share of it that is real.
+    plain, borders, wide = (
+        AvgPool(ksize=op.ksize, strides=op.strides, padding="VALID"),
+        [(0, 0), *op.borders(), (0, 0)],
+        in_float32(x),
+    )
+    real = ones([1, size_along(x, 1), size_along(x, 2), 1], wide.dtype)
+    return cast(apply(plain, pad(wide, borders)) / apply(plain, pad(real, borders)), x.dtype, **options)

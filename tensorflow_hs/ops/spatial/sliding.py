@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,9 @@ from tensorflow_hs.ops.spatial.window import Ints, Window, slide
 Sizes: TypeAlias = tuple[int | None, ...]
 Steps: TypeAlias = int | Sequence[int]
 """One number for every spatial axis, one for each, or TensorFlow's list with a 1 for the batch and the channels."""
-Padding: TypeAlias = Literal["SAME", "VALID"]
+Padding: TypeAlias = Literal["SAME", "VALID"] | int | Sequence[int | Sequence[int]]
+"""A rule, or pixels: one number for every side, or for each spatial axis a number or a pair (before, after)."""
+Borders: TypeAlias = str | list[tuple[int, int]]
 _Size = TypeVar("_Size", bound=int | None)
 
 
@@ -139,3 +141,33 @@ def on_every_axis(op: type[Sliding], what: str, steps: Steps, rank: int) -> Ints
     if len(given) not in (1, rank, rank + 2):
         raise ShapeError(f"{op.type_name} needs 1, {rank} or {rank + 2} numbers for its {what}, but got {steps}.")
     return given if len(given) > rank else (1, *given * (rank // len(given)), 1)
+
+
+def borders_of(op: type[Sliding], padding: Padding, rank: int) -> Borders:
+    """What a user wrote, as a rule or a pair for each spatial axis. TensorFlow's pairs for every axis will do too."""
+    if isinstance(padding, str):
+        return padding
+    given: Any = padding if np.iterable(padding) else [padding] * rank
+    try:
+        pairs = [tuple(map(operator.index, each if np.iterable(each) else (each, each))) for each in given]
+    except TypeError:
+        raise BuildError(
+            f'{op.type_name} needs "SAME", "VALID" or integers for its padding, but got {padding!r}.'
+        ) from None
+    if rank == 1 and len(pairs) == 2 and not any(map(np.iterable, given)):
+        pairs = [(pairs[0][0], pairs[1][0])]
+    elif len(pairs) == rank + 2 and pairs[0] == pairs[-1] == (0, 0):
+        pairs = pairs[1:-1]
+    if len(pairs) != rank or any(len(pair) != 2 or min(pair) < 0 for pair in pairs):
+        raise ShapeError(
+            f"{op.type_name} needs a padding of 0 or more for each of {rank} axes, as a number or a pair "
+            f"(before, after), but got {padding!r}."
+        )
+    return [(pair[0], pair[1]) for pair in pairs]
+
+
+def padding_attrs(borders: Borders) -> dict[str, Any]:
+    """TensorFlow's attributes for them."""
+    if isinstance(borders, str) or not any(map(any, borders)):
+        return {"padding": borders if isinstance(borders, str) else "VALID"}
+    return {"padding": "EXPLICIT", "explicit_paddings": (0, 0, *[n for pair in borders for n in pair], 0, 0)}

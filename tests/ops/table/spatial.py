@@ -239,3 +239,59 @@ CASES = [
     Case("LRN with its defaults", raw("LRN"), [draw(2, 1, 1, 3)]),
     Case("LRNGrad", lrn_grad, [draw(1, 1, 2, 5), draw(1, 1, 2, 5, seed=1)], order=0),
 ]
+
+
+def with_zeros(x, *pairs, value=0):
+    return np.pad(x, [(0, 0), *pairs, (0, 0)], constant_values=value)
+
+
+def padded_pools(x, ksize, strides, pairs):
+    def means(tf, x):
+        sums, counts = (tf.nn.avg_pool(with_zeros(each, *pairs), ksize, strides, "VALID") for each in (x, x * 0 + 1))
+        return [tf.nn.max_pool(with_zeros(x, *pairs, value=-np.inf), ksize, strides, "VALID"), sums / counts]
+
+    function = lambda x: [pool(x, ksize, strides, pairs) for pool in (hs.max_pool, hs.avg_pool)]  # noqa: E731
+    return Case(f"pools padded by {pairs}", function, [x], means, needs="rank")
+
+
+CASES += [
+    Case(
+        "conv1d",
+        lambda x, w: hs.conv1d(x, w, 2, "SAME"),
+        [draw(2, 5, 2), draw(3, 2, 3)],
+        lambda tf, x, w: tf.nn.conv1d(x, w, 2, "SAME"),
+    ),
+    Case(
+        "conv1d causal",
+        lambda x, w: hs.conv1d(x, w, padding=(2, 0), dilations=2),
+        [draw(1, 4, 2), draw(2, 2, 1)],
+        lambda tf, x, w: tf.nn.conv1d(with_zeros(x, (2, 0)), spread(w, [2]), 1, "VALID"),
+    ),
+    Case(
+        "conv2d padded",
+        lambda x, w: hs.conv2d(x, w, 2, (1, (0, 3))),
+        [draw(2, 3, 3, 2), draw(2, 2, 2, 1)],
+        lambda tf, x, w: tf.nn.conv2d(x, w, 2, [[0, 0], [1, 1], [0, 3], [0, 0]]),
+    ),
+    Case(
+        "depthwise_conv2d padded",
+        lambda x, w: hs.depthwise_conv2d(x, w, padding=[[0, 0], [1, 0], [0, 1], [0, 0]]),
+        [draw(1, 2, 3, 2), draw(2, 2, 2, 2)],
+        lambda tf, x, w: tf.nn.depthwise_conv2d(with_zeros(x, (1, 0), (0, 1)), w, [1] * 4, "VALID"),
+    ),
+    Case(
+        "conv2d_transpose padded",
+        lambda x, w: hs.conv2d_transpose(x, w, [-1, 4, 4, 1], 2, 1),
+        [draw(1, 2, 2, 2), draw(3, 3, 1, 2)],
+        lambda tf, x, w: tf.nn.conv2d_transpose(x, w, [1, 6, 6, 1], 2, "VALID")[:, 1:-1, 1:-1],
+    ),
+    Case(
+        "conv3d padded",
+        lambda x, w: hs.conv3d(x, w, padding=1),
+        [draw(1, 1, 2, 1, 2), draw(2, 2, 2, 2, 1)],
+        lambda tf, x, w: tf.nn.conv3d(with_zeros(x, *[(1, 1)] * 3), w, [1] * 5, "VALID"),
+    ),
+    padded_pools(distinct(2, 4, 1), 3, 2, [(2, 1)]),
+    padded_pools(distinct(1, 3, 4, 2), 3, 2, [(1, 1), (0, 2)]),
+    padded_pools(distinct(1, 2, 2, 3, 1), 2, 2, [(1, 1), (0, 0), (1, 0)]),
+]
