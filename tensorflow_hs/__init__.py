@@ -88,6 +88,7 @@ from tensorflow_hs.ops.comparisons import (
 )
 from tensorflow_hs.ops.custom import custom_gradient
 from tensorflow_hs.ops.cycles import reverse_sequence, roll, tile
+from tensorflow_hs.ops.decompositions import eigh, qr, svd
 from tensorflow_hs.ops.diagonals import matrix_band_part, matrix_diag, matrix_diag_part, matrix_set_diag
 from tensorflow_hs.ops.division import divide, divide_no_nan, floordiv, floormod, reciprocal
 from tensorflow_hs.ops.einsum import einsum
@@ -225,7 +226,7 @@ __all__ = [
     "clip_by_value", "collect_all_summaries", "colocate_with", "complex", "concat", "conj", "constant", "conv2d",
     "conv2d_transpose", "conv3d", "cos", "cosh", "create_variable", "cross", "cumprod", "cumsum", "custom_gradient",
     "decode_example", "depth_to_space", "depthwise_conv2d", "dequeue", "digamma", "divide", "divide_no_nan", "draw",
-    "dropout", "dynamic_partition", "dynamic_slice", "dynamic_stitch", "dynamic_update_slice", "einsum", "elu",
+    "dropout", "dynamic_partition", "dynamic_slice", "dynamic_stitch", "dynamic_update_slice", "eigh", "einsum", "elu",
     "embedding_lookup", "encode_example", "encode_output", "enqueue", "eq_length_guard", "equal", "erf", "erfc",
     "eval_build", "eval_build_t", "event_writer", "exp", "expand_dims", "explicit_name", "expm1", "extend", "fill",
     "floor", "floordiv", "floormod", "flush_initializers", "flush_node_buffer", "gather", "gather_nd", "gelu",
@@ -239,8 +240,8 @@ __all__ = [
     "matrix_triangular_solve", "max_pool", "maximum", "merge_all_summaries", "minimize_with", "minimum", "modify_state",
     "moments", "momentum", "multiply", "negative", "no_op", "not_equal", "one_hot", "ones", "ones_like", "op_attr",
     "op_control_inputs", "op_def", "op_def_with_name", "op_inputs", "op_name", "op_type", "open_session", "pad",
-    "placeholder", "polygamma", "pow", "pure_op", "random_normal", "random_uniform", "range", "rank", "read_checkpoint",
-    "read_graph_def", "read_records", "read_value", "real", "reciprocal", "reduce_all", "reduce_any",
+    "placeholder", "polygamma", "pow", "pure_op", "qr", "random_normal", "random_uniform", "range", "rank",
+    "read_checkpoint", "read_graph_def", "read_records", "read_value", "real", "reciprocal", "reduce_all", "reduce_any",
     "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum", "ref", "relu", "relu6",
     "render", "render_value", "rendered_node_defs", "reshape", "resize_bilinear", "restore", "reverse",
     "reverse_sequence", "rmsprop", "roll", "round", "rsqrt", "run", "run_", "run_build", "run_build_t", "run_session",
@@ -248,7 +249,7 @@ __all__ = [
     "selu", "shape", "sigmoid", "sigmoid_cross_entropy_with_logits", "sign", "sin", "sinh", "size", "slice", "slogdet",
     "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign", "sort", "space_to_batch_nd",
     "space_to_depth", "sparse_segment_sum", "sparse_softmax_cross_entropy_with_logits", "sparse_to_dense", "split",
-    "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient", "subtract", "summaries",
+    "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient", "subtract", "summaries", "svd",
     "take_along_axis", "tan", "tanh", "tensor_from_name", "tensor_node_name", "tensor_scatter_nd_add",
     "tensor_scatter_nd_update", "tile", "to_expr", "to_value", "top_k", "trace", "trainable_variables", "transpose",
     "truncated_normal", "try_session", "unique", "unsorted_segment_max", "unsorted_segment_min",
