@@ -94,6 +94,7 @@ from tensorflow_hs.ops.division import divide, divide_no_nan, floordiv, floormod
 from tensorflow_hs.ops.einsum import einsum
 from tensorflow_hs.ops.error_function import erf, erfc
 from tensorflow_hs.ops.exponentials import exp, expm1, log, log1p, pow, rsqrt, sigmoid, sqrt, tanh
+from tensorflow_hs.ops.fft import fft, fft2, fftn, ifft, ifft2, ifftn, irfft, irfft2, irfftn, rfft, rfft2, rfftn
 from tensorflow_hs.ops.fills import fill, ones, ones_like, zeros, zeros_like
 from tensorflow_hs.ops.gamma import digamma, lgamma, polygamma, zeta
 from tensorflow_hs.ops.gathers import gather, unsorted_segment_sum
@@ -229,11 +230,12 @@ __all__ = [
     "decode_example", "depth_to_space", "depthwise_conv2d", "dequeue", "digamma", "divide", "divide_no_nan", "draw",
     "dropout", "dynamic_partition", "dynamic_slice", "dynamic_stitch", "dynamic_update_slice", "eigh", "einsum", "elu",
     "embedding_lookup", "encode_example", "encode_output", "enqueue", "eq_length_guard", "equal", "erf", "erfc",
-    "eval_build", "eval_build_t", "event_writer", "exp", "expand_dims", "explicit_name", "expm1", "extend", "fill",
-    "floor", "floordiv", "floormod", "flush_initializers", "flush_node_buffer", "gather", "gather_nd", "gelu",
-    "get_or_add_op", "get_state", "global_norm", "glorot_normal", "glorot_uniform", "gradient_descent", "gradients",
-    "greater", "greater_equal", "group", "he_normal", "he_uniform", "histogram_fixed_width", "histogram_summary",
-    "hoist_build_t", "identity", "imag", "image_summary", "implicit_name", "initialized_value", "initialized_variable",
+    "eval_build", "eval_build_t", "event_writer", "exp", "expand_dims", "explicit_name", "expm1", "extend", "fft",
+    "fft2", "fftn", "fill", "floor", "floordiv", "floormod", "flush_initializers", "flush_node_buffer", "gather",
+    "gather_nd", "gelu", "get_or_add_op", "get_state", "global_norm", "glorot_normal", "glorot_uniform",
+    "gradient_descent", "gradients", "greater", "greater_equal", "group", "he_normal", "he_uniform",
+    "histogram_fixed_width", "histogram_summary", "hoist_build_t", "identity", "ifft", "ifft2", "ifftn", "imag",
+    "image_summary", "implicit_name", "initialized_value", "initialized_variable", "irfft", "irfft2", "irfftn",
     "is_finite", "is_inf", "is_nan", "l2_loss", "layers", "leaky_relu", "lenses", "less", "less_equal", "lgamma",
     "linspace", "load_saved_model", "log", "log1p", "log_softmax", "logical_and", "logical_not", "logical_or",
     "logical_xor", "lookup_node", "make_queue", "matmul", "matrix_band_part", "matrix_determinant", "matrix_diag",
@@ -245,17 +247,17 @@ __all__ = [
     "read_checkpoint", "read_graph_def", "read_records", "read_value", "real", "reciprocal", "reduce_all", "reduce_any",
     "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum",
     "reduce_variance", "ref", "relu", "relu6", "render", "render_value", "rendered_node_defs", "reshape",
-    "resize_bilinear", "restore", "reverse", "reverse_sequence", "rmsprop", "roll", "round", "rsqrt", "run", "run_",
-    "run_build", "run_build_t", "run_session", "save", "scalar_summary", "scatter_nd", "segment_max", "segment_mean",
-    "segment_min", "segment_prod", "segment_sum", "selu", "shape", "sigmoid", "sigmoid_cross_entropy_with_logits",
-    "sign", "sin", "sinh", "size", "slice", "slogdet", "softmax", "softmax_cross_entropy_with_logits", "softplus",
-    "softsign", "sort", "space_to_batch_nd", "space_to_depth", "sparse_segment_sum",
-    "sparse_softmax_cross_entropy_with_logits", "sparse_to_dense", "split", "sqrt", "square", "squared_difference",
-    "squeeze", "stack", "stop_gradient", "subtract", "summaries", "svd", "take_along_axis", "tan", "tanh",
-    "tensor_from_name", "tensor_node_name", "tensor_scatter_nd_add", "tensor_scatter_nd_update", "tile", "to_expr",
-    "to_value", "top_k", "trace", "trainable_variables", "transpose", "truncated_normal", "try_session", "unique",
-    "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sum", "unstack",
-    "variable", "where", "with_clipping", "with_control_dependencies", "with_device", "with_name_scope",
+    "resize_bilinear", "restore", "reverse", "reverse_sequence", "rfft", "rfft2", "rfftn", "rmsprop", "roll", "round",
+    "rsqrt", "run", "run_", "run_build", "run_build_t", "run_session", "save", "scalar_summary", "scatter_nd",
+    "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum", "selu", "shape", "sigmoid",
+    "sigmoid_cross_entropy_with_logits", "sign", "sin", "sinh", "size", "slice", "slogdet", "softmax",
+    "softmax_cross_entropy_with_logits", "softplus", "softsign", "sort", "space_to_batch_nd", "space_to_depth",
+    "sparse_segment_sum", "sparse_softmax_cross_entropy_with_logits", "sparse_to_dense", "split", "sqrt", "square",
+    "squared_difference", "squeeze", "stack", "stop_gradient", "subtract", "summaries", "svd", "take_along_axis", "tan",
+    "tanh", "tensor_from_name", "tensor_node_name", "tensor_scatter_nd_add", "tensor_scatter_nd_update", "tile",
+    "to_expr", "to_value", "top_k", "trace", "trainable_variables", "transpose", "truncated_normal", "try_session",
+    "unique", "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sum",
+    "unstack", "variable", "where", "with_clipping", "with_control_dependencies", "with_device", "with_name_scope",
     "with_node_dependencies", "with_state_lens", "write_graph_def", "write_records", "write_saved_model",
     "zero_initialized_variable", "zeros", "zeros_like", "zeta",
 ]  # fmt: skip
