@@ -120,6 +120,7 @@ from tensorflow_hs.ops.normalization import batch_normalization, bias_add, momen
 from tensorflow_hs.ops.one_hot import one_hot
 from tensorflow_hs.ops.partitions import dynamic_partition, dynamic_stitch, embedding_lookup
 from tensorflow_hs.ops.piecewise import abs, ceil, clip_by_value, floor, maximum, minimum, round, sign
+from tensorflow_hs.ops.printing import debug_print
 from tensorflow_hs.ops.queues import Queue, dequeue, enqueue, make_queue
 from tensorflow_hs.ops.random import dropout, random_normal, random_uniform, truncated_normal
 from tensorflow_hs.ops.ranges import range
@@ -227,13 +228,13 @@ __all__ = [
     "broadcast_to", "build_list_op", "build_op", "cast", "ceil", "check_numerics", "cholesky", "clip_by_global_norm",
     "clip_by_value", "collect_all_summaries", "colocate_with", "complex", "concat", "conj", "constant", "conv2d",
     "conv2d_transpose", "conv3d", "cos", "cosh", "create_variable", "cross", "cumprod", "cumsum", "custom_gradient",
-    "decode_example", "depth_to_space", "depthwise_conv2d", "dequeue", "digamma", "divide", "divide_no_nan", "draw",
-    "dropout", "dynamic_partition", "dynamic_slice", "dynamic_stitch", "dynamic_update_slice", "eigh", "einsum", "elu",
-    "embedding_lookup", "encode_example", "encode_output", "enqueue", "eq_length_guard", "equal", "erf", "erfc",
-    "eval_build", "eval_build_t", "event_writer", "exp", "expand_dims", "explicit_name", "expm1", "extend", "fft",
-    "fft2", "fftn", "fill", "floor", "floordiv", "floormod", "flush_initializers", "flush_node_buffer", "gather",
-    "gather_nd", "gelu", "get_or_add_op", "get_state", "global_norm", "glorot_normal", "glorot_uniform",
-    "gradient_descent", "gradients", "greater", "greater_equal", "group", "he_normal", "he_uniform",
+    "debug_print", "decode_example", "depth_to_space", "depthwise_conv2d", "dequeue", "digamma", "divide",
+    "divide_no_nan", "draw", "dropout", "dynamic_partition", "dynamic_slice", "dynamic_stitch", "dynamic_update_slice",
+    "eigh", "einsum", "elu", "embedding_lookup", "encode_example", "encode_output", "enqueue", "eq_length_guard",
+    "equal", "erf", "erfc", "eval_build", "eval_build_t", "event_writer", "exp", "expand_dims", "explicit_name",
+    "expm1", "extend", "fft", "fft2", "fftn", "fill", "floor", "floordiv", "floormod", "flush_initializers",
+    "flush_node_buffer", "gather", "gather_nd", "gelu", "get_or_add_op", "get_state", "global_norm", "glorot_normal",
+    "glorot_uniform", "gradient_descent", "gradients", "greater", "greater_equal", "group", "he_normal", "he_uniform",
     "histogram_fixed_width", "histogram_summary", "hoist_build_t", "identity", "ifft", "ifft2", "ifftn", "imag",
     "image_summary", "implicit_name", "initialized_value", "initialized_variable", "irfft", "irfft2", "irfftn",
     "is_finite", "is_inf", "is_nan", "l2_loss", "layers", "leaky_relu", "lenses", "less", "less_equal", "lgamma",
