@@ -67,7 +67,7 @@ from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.lenses import Lens, rendered_node_defs, summaries
 from tensorflow_hs.monad.lazy import Lazy
-from tensorflow_hs.ops.activations import elu, gelu, leaky_relu, relu, relu6, selu, softplus, softsign
+from tensorflow_hs.ops.activations import elu, gelu, leaky_relu, relu, relu6, selu, silu, softplus, softsign
 from tensorflow_hs.ops.arithmetic import add, add_n, multiply, negative, square, squared_difference, subtract
 from tensorflow_hs.ops.axes import reverse, transpose
 from tensorflow_hs.ops.base import Elementwise
@@ -251,7 +251,7 @@ __all__ = [
     "resize_bilinear", "restore", "reverse", "reverse_sequence", "rfft", "rfft2", "rfftn", "rmsprop", "roll", "round",
     "rsqrt", "run", "run_", "run_build", "run_build_t", "run_session", "save", "scalar_summary", "scatter_nd",
     "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum", "selu", "shape", "sigmoid",
-    "sigmoid_cross_entropy_with_logits", "sign", "sin", "sinh", "size", "slice", "slogdet", "softmax",
+    "sigmoid_cross_entropy_with_logits", "sign", "silu", "sin", "sinh", "size", "slice", "slogdet", "softmax",
     "softmax_cross_entropy_with_logits", "softplus", "softsign", "sort", "space_to_batch_nd", "space_to_depth",
     "sparse_segment_sum", "sparse_softmax_cross_entropy_with_logits", "sparse_to_dense", "split", "sqrt", "square",
     "squared_difference", "squeeze", "stack", "stop_gradient", "subtract", "summaries", "svd", "take_along_axis", "tan",
