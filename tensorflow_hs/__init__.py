@@ -89,7 +89,15 @@ from tensorflow_hs.ops.comparisons import (
 from tensorflow_hs.ops.custom import custom_gradient
 from tensorflow_hs.ops.cycles import reverse_sequence, roll, tile
 from tensorflow_hs.ops.decompositions import eigh, qr, svd
-from tensorflow_hs.ops.diagonals import matrix_band_part, matrix_diag, matrix_diag_part, matrix_set_diag
+from tensorflow_hs.ops.diagonals import (
+    eye,
+    matrix_band_part,
+    matrix_diag,
+    matrix_diag_part,
+    matrix_set_diag,
+    tril,
+    triu,
+)
 from tensorflow_hs.ops.division import divide, divide_no_nan, floordiv, floormod, reciprocal
 from tensorflow_hs.ops.einsum import einsum
 from tensorflow_hs.ops.error_function import erf, erfc
@@ -232,7 +240,7 @@ __all__ = [
     "divide_no_nan", "draw", "dropout", "dynamic_partition", "dynamic_slice", "dynamic_stitch", "dynamic_update_slice",
     "eigh", "einsum", "elu", "embedding_lookup", "encode_example", "encode_output", "enqueue", "eq_length_guard",
     "equal", "erf", "erfc", "eval_build", "eval_build_t", "event_writer", "exp", "expand_dims", "explicit_name",
-    "expm1", "extend", "fft", "fft2", "fftn", "fill", "floor", "floordiv", "floormod", "flush_initializers",
+    "expm1", "extend", "eye", "fft", "fft2", "fftn", "fill", "floor", "floordiv", "floormod", "flush_initializers",
     "flush_node_buffer", "gather", "gather_nd", "gelu", "get_or_add_op", "get_state", "global_norm", "glorot_normal",
     "glorot_uniform", "gradient_descent", "gradients", "greater", "greater_equal", "group", "he_normal", "he_uniform",
     "histogram_fixed_width", "histogram_summary", "hoist_build_t", "identity", "ifft", "ifft2", "ifftn", "imag",
@@ -256,11 +264,11 @@ __all__ = [
     "sparse_segment_sum", "sparse_softmax_cross_entropy_with_logits", "sparse_to_dense", "split", "sqrt", "square",
     "squared_difference", "squeeze", "stack", "stop_gradient", "subtract", "summaries", "svd", "take_along_axis", "tan",
     "tanh", "tensor_from_name", "tensor_node_name", "tensor_scatter_nd_add", "tensor_scatter_nd_update", "tile",
-    "to_expr", "to_value", "top_k", "trace", "trainable_variables", "transpose", "truncated_normal", "try_session",
-    "unique", "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sum",
-    "unstack", "variable", "where", "with_clipping", "with_control_dependencies", "with_device", "with_name_scope",
-    "with_node_dependencies", "with_state_lens", "write_graph_def", "write_records", "write_saved_model",
-    "zero_initialized_variable", "zeros", "zeros_like", "zeta",
+    "to_expr", "to_value", "top_k", "trace", "trainable_variables", "transpose", "tril", "triu", "truncated_normal",
+    "try_session", "unique", "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod",
+    "unsorted_segment_sum", "unstack", "variable", "where", "with_clipping", "with_control_dependencies", "with_device",
+    "with_name_scope", "with_node_dependencies", "with_state_lens", "write_graph_def", "write_records",
+    "write_saved_model", "zero_initialized_variable", "zeros", "zeros_like", "zeta",
 ]  # fmt: skip
 
 if not _typing.TYPE_CHECKING:  # so that mypy still reports a misspelt name
