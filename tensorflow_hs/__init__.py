@@ -87,7 +87,7 @@ from tensorflow_hs.ops.comparisons import (
     where,
 )
 from tensorflow_hs.ops.custom import custom_gradient
-from tensorflow_hs.ops.cycles import reverse_sequence, roll, tile
+from tensorflow_hs.ops.cycles import repeat, reverse_sequence, roll, tile
 from tensorflow_hs.ops.decompositions import eigh, qr, svd
 from tensorflow_hs.ops.diagonals import (
     eye,
@@ -255,7 +255,7 @@ __all__ = [
     "pad", "placeholder", "polygamma", "pow", "pure_op", "qr", "random_normal", "random_uniform", "range", "rank",
     "read_checkpoint", "read_graph_def", "read_records", "read_value", "real", "reciprocal", "reduce_all", "reduce_any",
     "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum",
-    "reduce_variance", "ref", "relu", "relu6", "render", "render_value", "rendered_node_defs", "reshape",
+    "reduce_variance", "ref", "relu", "relu6", "render", "render_value", "rendered_node_defs", "repeat", "reshape",
     "resize_bilinear", "restore", "reverse", "reverse_sequence", "rfft", "rfft2", "rfftn", "rmsprop", "roll", "round",
     "rsqrt", "run", "run_", "run_build", "run_build_t", "run_session", "save", "scalar_summary", "scatter_nd",
     "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum", "selu", "shape", "sigmoid",
