@@ -178,7 +178,7 @@ from tensorflow_hs.ops.slices import pad, slice
 from tensorflow_hs.ops.softmax import log_softmax, softmax
 from tensorflow_hs.ops.sorting import argsort, sort, take_along_axis
 from tensorflow_hs.ops.sources import constant, identity, placeholder, stop_gradient
-from tensorflow_hs.ops.spatial.convolution import conv2d, conv2d_transpose, conv3d, depthwise_conv2d
+from tensorflow_hs.ops.spatial.convolution import conv1d, conv2d, conv2d_transpose, conv3d, depthwise_conv2d
 from tensorflow_hs.ops.spatial.pooling import avg_pool, max_pool
 from tensorflow_hs.ops.spatial.resizing import resize_bilinear
 from tensorflow_hs.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan
@@ -241,21 +241,21 @@ __all__ = [
     "argmin", "argsort", "argwhere", "as_graph_def", "asin", "asinh", "assign", "assign_add", "async_prod_nodes",
     "atan", "atan2", "atanh", "avg_pool", "batch_normalization", "batch_to_space_nd", "bias_add", "bincount",
     "broadcast_to", "build_list_op", "build_op", "cast", "ceil", "check_numerics", "cholesky", "clip_by_global_norm",
-    "clip_by_value", "collect_all_summaries", "colocate_with", "complex", "concat", "conj", "constant", "conv2d",
-    "conv2d_transpose", "conv3d", "cos", "cosh", "create_variable", "cross", "cumprod", "cumsum", "custom_gradient",
-    "debug_print", "decode_example", "depth_to_space", "depthwise_conv2d", "dequeue", "digamma", "divide",
-    "divide_no_nan", "draw", "dropout", "dynamic_partition", "dynamic_slice", "dynamic_stitch", "dynamic_update_slice",
-    "eigh", "einsum", "elu", "embedding_lookup", "encode_example", "encode_output", "enqueue", "eq_length_guard",
-    "equal", "erf", "erfc", "eval_build", "eval_build_t", "event_writer", "exp", "expand_dims", "explicit_name",
-    "expm1", "extend", "eye", "fft", "fft2", "fftn", "fill", "floor", "floordiv", "floormod", "flush_initializers",
-    "flush_node_buffer", "gather", "gather_nd", "gelu", "get_or_add_op", "get_state", "global_norm", "glorot_normal",
-    "glorot_uniform", "gradient_descent", "gradients", "greater", "greater_equal", "group", "he_normal", "he_uniform",
-    "histogram_fixed_width", "histogram_summary", "hoist_build_t", "identity", "ifft", "ifft2", "ifftn", "imag",
-    "image_summary", "implicit_name", "initialized_value", "initialized_variable", "irfft", "irfft2", "irfftn",
-    "is_finite", "is_inf", "is_nan", "l2_loss", "layers", "leaky_relu", "lenses", "less", "less_equal", "lgamma",
-    "linspace", "load_saved_model", "log", "log1p", "log_softmax", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "lookup_node", "make_queue", "matmul", "matrix_band_part", "matrix_determinant", "matrix_diag",
-    "matrix_diag_part", "matrix_inverse", "matrix_set_diag", "matrix_solve", "matrix_transpose",
+    "clip_by_value", "collect_all_summaries", "colocate_with", "complex", "concat", "conj", "constant", "conv1d",
+    "conv2d", "conv2d_transpose", "conv3d", "cos", "cosh", "create_variable", "cross", "cumprod", "cumsum",
+    "custom_gradient", "debug_print", "decode_example", "depth_to_space", "depthwise_conv2d", "dequeue", "digamma",
+    "divide", "divide_no_nan", "draw", "dropout", "dynamic_partition", "dynamic_slice", "dynamic_stitch",
+    "dynamic_update_slice", "eigh", "einsum", "elu", "embedding_lookup", "encode_example", "encode_output", "enqueue",
+    "eq_length_guard", "equal", "erf", "erfc", "eval_build", "eval_build_t", "event_writer", "exp", "expand_dims",
+    "explicit_name", "expm1", "extend", "eye", "fft", "fft2", "fftn", "fill", "floor", "floordiv", "floormod",
+    "flush_initializers", "flush_node_buffer", "gather", "gather_nd", "gelu", "get_or_add_op", "get_state",
+    "global_norm", "glorot_normal", "glorot_uniform", "gradient_descent", "gradients", "greater", "greater_equal",
+    "group", "he_normal", "he_uniform", "histogram_fixed_width", "histogram_summary", "hoist_build_t", "identity",
+    "ifft", "ifft2", "ifftn", "imag", "image_summary", "implicit_name", "initialized_value", "initialized_variable",
+    "irfft", "irfft2", "irfftn", "is_finite", "is_inf", "is_nan", "l2_loss", "layers", "leaky_relu", "lenses", "less",
+    "less_equal", "lgamma", "linspace", "load_saved_model", "log", "log1p", "log_softmax", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "lookup_node", "make_queue", "matmul", "matrix_band_part", "matrix_determinant",
+    "matrix_diag", "matrix_diag_part", "matrix_inverse", "matrix_set_diag", "matrix_solve", "matrix_transpose",
     "matrix_triangular_solve", "max_pool", "maximum", "merge_all_summaries", "minimize_with", "minimum", "modify_state",
     "moments", "momentum", "multiply", "negative", "no_op", "norm", "not_equal", "one_hot", "ones", "ones_like",
     "op_attr", "op_control_inputs", "op_def", "op_def_with_name", "op_inputs", "op_name", "op_type", "open_session",
