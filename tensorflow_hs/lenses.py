@@ -15,9 +15,8 @@ from typing import Any, Generic, TypeVar
 from rpds import HashTrieMap
 
 from tensorflow_hs.graph.chain import Chain
-from tensorflow_hs.graph.linking import relinked
 from tensorflow_hs.graph.records import NodeDef, Output, Unique
-from tensorflow_hs.graph.state import GraphState, NodeTable
+from tensorflow_hs.graph.state import GraphState, NodeTable, linked_table
 
 __all__ = [
     "Lens",
@@ -64,7 +63,7 @@ def _chain(items: Sequence[T]) -> Chain[T]:
 
 
 def _table(nodes: Mapping[str, NodeDef]) -> NodeTable:
-    return nodes if isinstance(nodes, NodeTable) else NodeTable.of(relinked(nodes.values()))
+    return nodes if isinstance(nodes, NodeTable) else linked_table(nodes.values())
 
 
 rendered_nodes: Lens[Mapping[Hashable, NodeDef]] = _field("rendered_nodes", HashTrieMap.convert)

@@ -48,6 +48,7 @@ class Draft:
         """The line that a node is blamed on, if its expression was made by code of ours."""
         self.blamed: Origin | None = None
         """The line that every node is blamed on, whoever made its expression."""
+        self._graph = state.rendered_node_defs.by_name
         self.added: dict[str, NodeDef] = {}
         self.shared: list[NodeDef] = []
         """The nodes that were asked for and found there already."""
@@ -84,13 +85,13 @@ class Draft:
         )
 
     def __len__(self) -> int:
-        return len(self.state.rendered_node_defs) + len(self.added)
+        return len(self._graph) + len(self.added)
 
     def __contains__(self, name: Any) -> bool:
         return self.get(name) is not None
 
     def get(self, name: str) -> NodeDef | None:
-        return self.added.get(name) or self.state.rendered_node_defs.by_name.get(name)
+        return self.added.get(name) or self._graph.get(name)
 
     def lookup(self, name: str) -> NodeDef:
         node = self.get(name)
@@ -122,7 +123,7 @@ class Draft:
 
     def node_of(self, tensor: Operand) -> NodeDef:
         source = tensor.source
-        return self.own(source) if isinstance(source, NodeDef) else self.share(source)
+        return self.own(source) if isinstance(source, NodeDef) else self._done.get(source) or self.share(source)
 
     def share(self, root: Application) -> NodeDef:
         """The node for a pure op: an equal one if there is one, else a new one. Each application is visited once."""
@@ -137,45 +138,55 @@ class Draft:
 
     def place(self, application: Application, *, shared: bool) -> NodeDef:
         """The node for one application."""
-        typed, origin = application.typed, self.blamed or application.origin or self.origin
-        parents = tuple([self.node_of(x) for x in application.inputs])
-        operands = tuple([spell(parent.name, x.index) for parent, x in zip(parents, application.inputs)])
+        parents: list[NodeDef] = []
+        operands: list[str] = []
+        for x in application.inputs:
+            parents.append(parent := self.node_of(x))
+            operands.append(spell(parent.name, x.index))
         controls = self._controls(application)
-        inputs = operands + tuple([f"^{node.name}" for node in controls])
-        key = (self._prefix, application.name or (self.device, typed.key, inputs))
-        node = self._shared_under(key) if shared and application.name is None else None
-        if node is None:
-            op, automatic = type_of(typed.definition), application.name is None
-            name = (
-                self._automatic_name(op) if application.name is None else self._explicit_name(application.name, origin)
-            )
-            node = self.added[name] = NodeDef(
-                *(name, op, inputs, self.device, typed.attr),
-                definition=typed.definition,
-                operands=operands,
-                types=typed.types,
-                origin=origin,
-                serial=len(self),
-                automatic=automatic,
-                lineage=lineage(typed.seed, parents + controls),
-                parents=parents,
-                static=typed.static,
-            )
+        inputs = tuple(operands + [f"^{node.name}" for node in controls] if controls else operands)
+        key = (self._prefix, application.name or (self.device, application.typed.key, inputs))
+        if node := shared and application.name is None and self._shared_under(key):
+            self.shared.append(node)
+        else:
+            node = self._new_node(application, parents, controls, inputs)
             if shared:
                 self._table[key] = node
-        else:
-            self.shared.append(node)
         if shared:
             self._done[application] = node
             application.last_render = self._context, key, node
         return node
 
-    def _controls(self, application: Application) -> tuple[NodeDef, ...]:
+    def _new_node(
+        self, application: Application, parents: list[NodeDef], controls: list[NodeDef], inputs: tuple[str, ...]
+    ) -> NodeDef:
+        typed, given, op = application.typed, application.name, type_of(application.definition)
+        origin = self.blamed or application.origin or self.origin
+        name = self._automatic_name(op) if given is None else self._explicit_name(given, origin)
+        node = self.added[name] = NodeDef(
+            name,
+            op,
+            inputs,
+            self.device,
+            typed.attr,
+            definition=typed.definition,
+            operands=inputs[: len(parents)],
+            types=typed.types,
+            origin=origin,
+            serial=len(self),
+            automatic=given is None,
+            lineage=lineage(typed.seed, parents + controls),
+            parents=tuple(parents),
+            static=typed.static,
+        )
+        return node
+
+    def _controls(self, application: Application) -> list[NodeDef]:
         defaults = self.state.default_control_inputs
         if not (defaults or application.controls):
-            return ()
+            return []
         nodes = {node.name: node for node in (*map(self.lookup, defaults), *map(self.control, application.controls))}
-        return tuple([nodes[name] for name in sorted(nodes)])
+        return [nodes[name] for name in sorted(nodes)]
 
     def _shared_under(self, key: Hashable) -> NodeDef | None:
         """The node that the table has for a key, unless a lens has since changed it in the graph."""
@@ -186,7 +197,7 @@ class Draft:
         return node if node and listed and node.is_same(listed) else None
 
     def _automatic_name(self, op: str) -> str:
-        while (name := f"{self._prefix}{op.lstrip('_')}_{next(self._uniques)}") in self or name in self.reserved:
+        while self.get(name := f"{self._prefix}{op.lstrip('_')}_{next(self._uniques)}") or name in self.reserved:
             pass
         return name
 

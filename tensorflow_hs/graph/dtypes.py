@@ -94,8 +94,12 @@ def as_array(data: object, dtype: DType | None = None) -> Array:
             low, high, limits = int(array.min()), int(array.max()), np.iinfo(dtype)
             if low < limits.min or high > limits.max:
                 raise DTypeError(f"{low if low < limits.min else high} does not fit in {dtype}. Use a wider dtype.")
-    with np.errstate(all="ignore"):
-        return array.astype(dtype)
+    return _cast(array, dtype)
+
+
+@np.errstate(all="ignore")
+def _cast(array: Array, dtype: DType) -> Array:
+    return array.astype(dtype)
 
 
 def _read(data: object) -> Array:

@@ -22,8 +22,9 @@ def infer(op: Op, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         outputs = apply_rule(op, inputs)
     except Error as error:
         raise error.about(type_of(op)) from error.__cause__
-    may_be_known = any(x.known is not None or x.dtype in _SIGNED for x in outputs)
-    return _with_values(op, inputs, outputs) if may_be_known and not op.knows_values else outputs
+    if op.knows_values or not any(x.known is not None or x.dtype in _SIGNED for x in outputs):
+        return outputs
+    return _with_values(op, inputs, outputs)
 
 
 def apply_rule(op: Op, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:

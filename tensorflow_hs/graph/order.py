@@ -17,16 +17,15 @@ def ancestors(
     """The nodes behind some inputs ("x", "x:1", "^x"), and none behind a fed one, in creation order."""
     found: dict[str, NodeDef] = {}
     todo = list(roots)
-    while todo:
-        spelling = todo.pop()
-        name = node_name(spelling)
-        if name in found or spelling in fed:
+    for spelling in todo:  # which grows meanwhile
+        if spelling in found or spelling in fed or (name := node_name(spelling)) in found:
             continue
         node = lookup(name)
-        if not (spelling.startswith("^") and name in fed and all(output in fed for output in node.outputs)):
+        if not (name in fed and spelling[0] == "^" and all(output in fed for output in node.outputs)):
             found[name] = node
             todo += node.operands
-            todo += [spelling for spelling in node.input if controls and spelling.startswith("^")]
+            if controls and len(node.input) > len(node.operands):
+                todo += [f"^{name}" for name in node.control_inputs]
     return sorted(found.values(), key=SERIAL)
 
 

@@ -103,7 +103,12 @@ class NodeDef:
     @property
     def outputs(self) -> list[str]:
         """Each output, as an input spells it."""
-        return [spell(self.name, index) for index in range(len(self.types))]
+        return [self.name] if len(self.types) == 1 else [spell(self.name, index) for index in range(len(self.types))]
+
+    @property
+    def sources(self) -> list[tuple[NodeDef, int]]:
+        """For each operand, its node and which of that node's outputs it is."""
+        return [(node, int(text[len(node.name) + 1 :] or 0)) for node, text in zip(self.parents, self.operands)]
 
     def output_type(self, index: int) -> TensorType:
         """The dtype and shape of one output."""
@@ -167,7 +172,9 @@ class GraphDef:
     @staticmethod
     def from_bytes(data: bytes, **limits: Any) -> GraphDef:
         """Reads TensorFlow's binary format. Needs the `formats` extra."""
-        return cast(GraphDef, importlib.import_module("tensorflow_hs.formats.graph_def").graph_from_bytes(data, **limits))
+        return cast(
+            GraphDef, importlib.import_module("tensorflow_hs.formats.graph_def").graph_from_bytes(data, **limits)
+        )
 
     def to_bytes(self) -> bytes:
         """The graph in TensorFlow's binary format. Needs the `formats` extra."""

@@ -12,6 +12,7 @@ from typing import final
 from rpds import HashTrieMap
 
 from tensorflow_hs.graph.chain import Chain
+from tensorflow_hs.graph.linking import relinked
 from tensorflow_hs.graph.records import NodeDef, Output, Unique, picture
 
 
@@ -48,10 +49,15 @@ class NodeTable(Mapping[str, NodeDef]):
         return len(self._in_order)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return NodeTable.of, (list(self._in_order),)
+        return linked_table, (list(self._in_order),)
 
     def __repr__(self) -> str:
         return f"<NodeTable of {len(self)} nodes>"
+
+
+def linked_table(nodes: Iterable[NodeDef]) -> NodeTable:
+    """The table of nodes that come from outside, each meaning what it shows."""
+    return NodeTable.of(relinked(nodes))
 
 
 @final

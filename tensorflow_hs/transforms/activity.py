@@ -25,7 +25,9 @@ def active_tensors(nodes: Sequence[NodeDef], xs: Iterable[str]) -> set[str]:
     active = set(xs)
     for node in nodes:
         if not active.isdisjoint(node.operands) and not isinstance(node.definition, StopGradient):
-            active.update(name for name, x in zip(node.outputs, node.types) if differentiable(x))
+            for name, x in zip(node.outputs, node.types):
+                if differentiable(x):
+                    active.add(name)
     return active
 
 

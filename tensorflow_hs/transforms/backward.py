@@ -8,9 +8,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorflow_hs.building.tensor import Tensor
+from tensorflow_hs.errors import Error
 from tensorflow_hs.transforms.activity import active_tensors, plus
 from tensorflow_hs.transforms.masking import Masks
-from tensorflow_hs.transforms.tape import Tape
+from tensorflow_hs.transforms.tape import Tape, blamed
 from tensorflow_hs.transforms.terms import Backward, fitted, terms
 
 
@@ -21,20 +22,20 @@ def vjp(ys: Sequence[str], dys: Sequence[Tensor], xs: Sequence[str], tape: Tape)
     """
     active, masks = active_tensors(tape.nodes, xs), Masks()
     totals: dict[str, Tensor] = {}
-
-    def add(name: str, term: Tensor) -> None:
-        totals[name] = tape.keep(plus(totals.get(name), term))
-
     for y, dy in zip(ys, dys):
         if y in active:
-            with tape.blaming(tape.node_of(y)):
-                add(y, dy)
+            totals[y] = plus(totals.get(y), dy)
     for node in reversed(tape.nodes):
-        d_outputs = [totals.get(name) for name in node.outputs]
-        wanted = [name in active for name in node.operands]
-        if any(wanted) and any(dy is not None for dy in d_outputs):
-            with tape.blaming(node):
-                step = Backward(node, d_outputs, tape.outputs(node), tape.inputs(node), wanted)
-                for at, term in masks.guarded(terms(step), step, totals):
-                    add(node.operands[at], fitted(term, node.definition, step.inputs, at))
+        if active.isdisjoint(node.operands) or totals.keys().isdisjoint(node.outputs):
+            continue
+        tape.blame(node)
+        try:
+            d_outputs = [totals.get(name) for name in node.outputs]
+            wanted = [name in active for name in node.operands]
+            step = Backward(node, d_outputs, tape.outputs(node), tape.inputs(node), wanted)
+            for at, term in masks.guarded(terms(step), step, totals):
+                name = node.operands[at]
+                totals[name] = tape.keep(plus(totals.get(name), fitted(term, step, at)))
+        except Error as error:
+            raise blamed(error, node) from None
     return [totals.get(x) for x in xs]

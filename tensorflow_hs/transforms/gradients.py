@@ -68,6 +68,7 @@ def _gradients(draft: Draft, given: Tensor, by: Sequence[Tensor | Variable]) -> 
     tape = GraphTape(draft, [encode_output(y)])
     dy = to_tensor(1.0, y.dtype) if y.shape == () and y.dtype is not None else filled_like(y, 1)
     slopes = vjp(tape.ys, [dy], meant_by(xs, tape.nodes, draft.lookup), tape)
+    tape.blame(y.source)
     return [draft.render(zeros_for(x) if slope is None else slope) for x, slope in zip(xs, slopes)]
 
 

@@ -29,14 +29,14 @@ class Masks:
         self, found: Mapping[int, Tensor], step: Backward, totals: Container[str]
     ) -> Iterator[tuple[int, Tensor]]:
         """A node's terms, each made 0 where the output is unused. `totals` has the tensors that have a term already."""
-        node, inputs = step.node, step.inputs
-        counts = self._counts(step)
+        node = step.node
+        counts = self._counts(step) if self.uses or isinstance(node.definition, SelectV2) else {}
         for at, term in found.items():
             operand = node.operands[at]
             if at not in counts:
                 self.uses.pop(operand, None)
             elif operand in self.uses or operand not in totals:
-                self.uses[operand] = plus(self.uses.get(operand), fitted(counts[at], node.definition, inputs, at))
+                self.uses[operand] = plus(self.uses.get(operand), fitted(counts[at], step, at))
             if at in counts and isinstance(node.definition, Elementwise) and term is not step.dys[0]:
                 term = where(not_equal(self.uses[node.name], 0), term, 0)
             yield at, term

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.tensor import Tensor, Value, outputs_of
 from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.order import ancestors, last_writes
-from tensorflow_hs.graph.records import ControlNode, NodeDef, Output, node_name
+from tensorflow_hs.graph.records import ControlNode, NodeDef, Output
 from tensorflow_hs.graph.typed_op import typed_op
 from tensorflow_hs.graph.types import UNKNOWN
 from tensorflow_hs.ops.sources import Identity
@@ -33,26 +32,22 @@ class Tape:
     def inputs(self, node: NodeDef) -> Sequence[Tensor]:
         raise NotImplementedError
 
-    def node_of(self, name: str) -> NodeDef:
-        return next(node for node in reversed(self.nodes) if node.name == node_name(name))
-
     def keep(self, term: Tensor) -> Tensor:
-        return self.draft.render(term)
+        return term if isinstance(term, Value) else self.draft.render(term)
 
-    @contextmanager
-    def blaming(self, node: NodeDef) -> Iterator[None]:
-        """Gives the nodes and the errors of a node's gradient its device and its line."""
+    def blame(self, node: NodeDef) -> None:
+        """Gives the nodes that come next the device and the line of the node that they are the gradient of."""
         draft, origin = self.draft, node.origin or self.draft.origin
         if (device := node.device or draft.state.default_device or "") != draft.device:
             draft.move_to(self.scope, device)
         draft.blamed = origin and Origin(origin.code, origin.offset, node.name)
-        try:
-            yield
-        except Error as error:
-            error.origin = error.origin or node.origin
-            subject = f"{node.op} {node.name!r}"
-            raise error.about(f"In the gradient of {subject}:" if error.message[0].isupper() else subject) from None
-        draft.blamed = None
+
+
+def blamed(error: Error, node: NodeDef) -> Error:
+    """An error in a node's gradient, with the node's name and line."""
+    error.origin = error.origin or node.origin
+    subject = f"{node.op} {node.name!r}"
+    return error.about(f"In the gradient of {subject}:" if error.message[0].isupper() else subject)
 
 
 class GraphTape(Tape):
@@ -66,14 +61,11 @@ class GraphTape(Tape):
         return [Value(node, index, x) for index, x in enumerate(node.types)]
 
     def inputs(self, node: NodeDef) -> Sequence[Tensor]:
-        return [self._as_read_by(node, Output.parse(operand)) for operand in node.operands]
+        inputs = [Value(parent, index, parent.output_type(index)) for parent, index in node.sources]
+        return [self._as_read_by(node, x) if x.source.definition.gives_ref and self._writes else x for x in inputs]
 
-    def _as_read_by(self, node: NodeDef, output: Output) -> Tensor:
-        """An input, with the value that `node` saw: a reference variable must be read after the same writes."""
-        parent = self.draft.lookup(output.name)
-        x = Value(parent, output.index, parent.output_type(output.index))
-        if not (parent.definition.gives_ref and self._writes):
-            return x
+    def _as_read_by(self, node: NodeDef, x: Value) -> Tensor:
+        """A reference variable with the value that `node` saw: it must be read after the same writes."""
         after = (ControlNode.of(self._writes[node.name]),) if node.name in self._writes else ()
         return outputs_of(Application(typed_op(Identity(), [x.type]), [x], None, controls=after))[0]
 

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import BuildError, DTypeError, ShapeError
-from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.records import NodeDef
-from tensorflow_hs.graph.shapes import compatible
+from tensorflow_hs.graph.shapes import compatible, is_static
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.reductions.sums import unbroadcast
 from tensorflow_hs.transforms.activity import zeros_for
@@ -43,14 +42,18 @@ def terms(step: Backward) -> dict[int, Tensor]:
 
 
 def _forced(term: Any, x: Tensor) -> Tensor:
-    return to_tensor(term() if isinstance(term, FunctionType) else term, x.dtype)
+    return to_tensor(term() if isinstance(term, FunctionType) else term, x.type.dtype)
 
 
-def fitted(term: Tensor, op: Op, inputs: Sequence[Tensor], at: int) -> Tensor:
+def fitted(term: Tensor, step: Backward, at: int) -> Tensor:
     """A term in the shape of its input."""
-    if op.broadcasts and len(inputs) > 1:
+    inputs = step.inputs
+    x = inputs[at].type
+    if term.type.shape == x.shape and term.type.dtype is x.dtype and is_static(x.shape):
+        return term
+    if step.node.definition.broadcasts and len(inputs) > 1:
         term = unbroadcast(term, inputs[at], [*inputs[:at], *inputs[at + 1 :]])
-    x, made = inputs[at].type, term.type
+    made = term.type
     x = x.content if isinstance(x.content, TensorType) else x
     if made.dtype is None or x.dtype is None or x.dtype.kind == "V":
         return term
