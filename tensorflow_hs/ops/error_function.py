@@ -35,6 +35,10 @@ _TAIL = (
     0.003585415485463779, -0.1402405985855467, 1.2375126308378275,
 )
 """(1 + 2x) exp(x^2) erfc(x) in (x - 3.75) / (x + 3.75), from x = 0 to 28, through Chebyshev's points."""
+_SHORT_TAIL = (
+    -0.20536709, 0.6092047, -0.4203015, -0.08457638, -0.44478, 0.5440228, 1.6706342, -3.2837903, 1.7432424, 1.0,
+)
+"""The same in x / (x + 2), from x = 0 to 10.1: a minimax fit with a relative error of 1e-8."""
 # fmt: on
 
 
@@ -51,6 +55,17 @@ def complement(x: Array) -> Array:
     head = np.floor(size * 1024) / 1024  # its square is exact, so exp does not magnify a rounding
     bell = np.exp(-head * head) * np.exp((head - size) * (head + size))
     tail = polynomial(_TAIL, (size - 3.75) / (size + 3.75)) / (1 + 2 * size) * bell
+    result: Array = np.where(x < 0, 2 - tail, tail)
+    return result
+
+
+def _complement32(x: Array) -> Array:
+    """erfc, in float32 and in half the steps."""
+    size = np.minimum(np.abs(x), 10.25)  # by there, it has rounded to 0
+    head, square = np.floor(size * 256) * (1 / 256), size * size
+    rounding = (square - head * head) + (head - size) * (head + size)  # of `square`, which exp would magnify
+    scaled = polynomial(_SHORT_TAIL, size / (size + 2)) / (1 + 2 * size)
+    tail = (scaled + scaled * rounding) * np.exp(-square)
     result: Array = np.where(x < 0, 2 - tail, tail)
     return result
 
@@ -77,7 +92,7 @@ class Erfc(Elementwise):
     kinds = FLOATS
 
     def kernel(self, x: Array) -> Array:
-        return complement(x.astype(np.float64)).astype(x.dtype, copy=False)
+        return complement(x) if x.dtype == np.float64 else _complement32(widened(x)).astype(x.dtype, copy=False)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * (-SLOPE_AT_ZERO * exp(-x * x))]
