@@ -12,7 +12,7 @@ from tensorflow_hs.building.apply import OpOptions, apply
 from tensorflow_hs.building.constants import alike
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, operator
 from tensorflow_hs.errors import BuildError
-from tensorflow_hs.graph.dtypes import NUMBERS, Array
+from tensorflow_hs.graph.dtypes import NUMBERS, VARIANT, Array
 from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Elementwise, Gradients
@@ -51,13 +51,16 @@ class AddN(Batchwise):
     def infer(self, *terms: TensorType) -> TensorType:
         if not terms:
             raise BuildError("needs at least one tensor.")
-        require(terms[0], NUMBERS)
+        if terms[0].dtype != VARIANT:
+            require(terms[0], NUMBERS)
         return TensorType(same_dtype(*terms), functools.reduce(merge, [x.shape for x in terms]))
 
     def attrs(self, *inputs: TensorType) -> dict[str, Any]:
         return {**super().attrs(*inputs), "N": len(inputs)}
 
     def kernel(self, first: Array, *others: Array) -> Array:
+        if first.dtype == VARIANT:  # tensor lists, which add themselves
+            return np.asarray(sum((x["variant"] for x in others), first["variant"]), object).astype(VARIANT)
         return sum(others, widened(first)).astype(first.dtype, copy=False)
 
     def gradient(self, dy: Tensor, y: Tensor, *terms: Tensor) -> Gradients:

@@ -12,7 +12,7 @@ from tensorflow_hs.building.apply import OpOptions, apply
 from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import DTypeError
-from tensorflow_hs.graph.dtypes import DATA, STRING, Array, DType, DTypeLike, as_dtype
+from tensorflow_hs.graph.dtypes import DATA, STRING, VARIANT, Array, DType, DTypeLike, as_dtype
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import is_static
 from tensorflow_hs.graph.types import TensorType, require, require_rank
@@ -67,10 +67,13 @@ def ones(shape: TensorLike, dtype: DTypeLike = np.float32, **options: Unpack[OpO
 
 class ZerosLike(Batchwise):
     def infer(self, x: TensorType) -> TensorType:
-        require(x, DATA)
+        if x.dtype != VARIANT:
+            require(x, DATA)
         return TensorType(x.dtype, x.shape)
 
     def kernel(self, x: Array) -> Array:
+        if x.dtype == VARIANT:  # a tensor list keeps its length
+            return np.asarray(x["variant"] * 0, object).astype(VARIANT)
         return blank(x.shape, x.dtype)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
