@@ -1,4 +1,4 @@
-"""A `GraphDef` as TensorFlow's bytes or text, both ways. What we do not understand is carried along."""
+"""Reads a `GraphDef` from TensorFlow's bytes or text. What we do not understand is carried along."""
 
 from __future__ import annotations
 
@@ -12,19 +12,15 @@ from typing import Any
 import numpy as np
 
 from tensorflow_hs.building.op_def import definition_of
-from tensorflow_hs.errors import BuildError, Error, FormatError
+from tensorflow_hs.errors import BuildError, FormatError
 from tensorflow_hs.formats import summaries as summaries  # A graph from a file may hold these ops.
 from tensorflow_hs.formats.attributes import Foreign, read_attribute, write_attribute
 from tensorflow_hs.formats.files import PathLike, explained, read_text
 from tensorflow_hs.formats.limits import MAX_EXPANDED_BYTES, Allowance
-from tensorflow_hs.formats.messages import Message, as_text, has_misfit_fields, new, parse, parse_text, serialize
+from tensorflow_hs.formats.messages import Message, has_misfit_fields, parse, parse_text, serialize
 from tensorflow_hs.graph.attrs import Attrs, key_of
-from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.records import GraphDef, NodeDef
-from tensorflow_hs.replacing import replacing
 
-PRODUCER = 1994
-"""The version of the graph format that we write."""
 _LAST_WITHOUT_SCALAR_PLACEHOLDERS = 21
 _FEW_OUTPUTS = 64
 _OUTPUT_BYTES = 512  # About what it takes to hold the type of one.
@@ -122,71 +118,6 @@ def _from_message(proto: Message, max_expanded_bytes: int) -> GraphDef:
     return GraphDef(nodes, unknown=serialize(proto))
 
 
-class _GraphWriter:
-    def __init__(self, graph: GraphDef, *, to_run: bool) -> None:
-        unread = graph.unknown
-        self.proto = new("GraphDef", versions={"producer": PRODUCER}) if unread is None else parse("GraphDef", unread)
-        self._to_run = to_run
-        self._reader = NodeReader(self.proto.versions.producer, Allowance(sys.maxsize))
-        self._written: dict[object, Message] = {}
-        self._libraries = {b"", serialize(self.proto.library)}
-        for node in graph.node:
-            try:
-                self._add(node)
-            except (Error, TypeError, ValueError) as error:
-                reason = error.message if isinstance(error, Error) else f"{error}."
-                raise FormatError(f"Cannot write the {node.op} node {node.name!r}: {reason}", node.origin) from error
-
-    def _add(self, node: NodeDef) -> None:
-        if self._to_run and _has_python_kernel(node.definition):
-            raise FormatError("its kernel is Python, which a file cannot hold. Compose it from built-in ops.")
-        proto = self.proto.node.add(name=node.name, op=node.op, input=node.input, device=node.device)
-        kept: Container[str] = ()
-        if isinstance(node.unknown, Remainder):
-            proto.MergeFromString(node.unknown.message)
-            self._add_library(node.unknown.library)
-            for key in list(proto.attr):  # The file's spelling stands for as long as it means the node's value.
-                if key not in node.attr or key_of(self._reader.attribute(proto, key)[0]) != key_of(node.attr[key]):
-                    del proto.attr[key]
-            kept = set(proto.attr)
-        for key, value in node.attr.items():
-            if key not in kept:
-                proto.attr[key].CopyFrom(self._attribute(key, value))
-
-    def _attribute(self, key: str, value: Any) -> Message:
-        common = isinstance(value, str | int | np.dtype)
-        if common and (found := self._written.get((type(value), value))) is not None:
-            return found
-        try:
-            found = write_attribute(value)
-        except Error as error:
-            if self._to_run:
-                raise error.about(f"in attribute {key!r},") from None
-            found = write_attribute(repr(value))
-        if common:
-            self._written[type(value), value] = found
-        return found
-
-    def _add_library(self, data: bytes) -> None:
-        if data in self._libraries:
-            return
-        self._libraries.add(data)
-        ours, theirs = self.proto.library, parse("FunctionDefLibrary", data)
-        known = {function.signature.name: function for function in ours.function}
-        for function in theirs.function:
-            if (name := function.signature.name) not in known:
-                ours.function.append(function)
-            elif known[name] != function:
-                raise FormatError(f"its file and another both have a function {name!r}, and the two differ.")
-        for field in ("gradient", "registered_gradients"):
-            present = set(map(serialize, getattr(ours, field)))
-            getattr(ours, field).extend(each for each in getattr(theirs, field) if serialize(each) not in present)
-
-
-def _has_python_kernel(op: Op) -> bool:
-    return not op.built_in and type(op).kernel is not Op.kernel
-
-
 def graph_from_bytes(data: bytes, *, max_expanded_bytes: int = MAX_EXPANDED_BYTES) -> GraphDef:
     """What `GraphDef.from_bytes` does."""
     with explained("Cannot read the graph:"):
@@ -195,14 +126,8 @@ def graph_from_bytes(data: bytes, *, max_expanded_bytes: int = MAX_EXPANDED_BYTE
         return _from_message(parse("GraphDef", bytes(data)), max_expanded_bytes)
 
 
-def graph_to_bytes(graph: GraphDef, *, to_run: bool = True) -> bytes:
-    """What `GraphDef.to_bytes` does. A graph that is only to be looked at may have nodes whose kernel is Python."""
-    proto = _GraphWriter(graph, to_run=to_run).proto
-    with explained("Cannot write the graph:"):
-        return serialize(proto)
-
-
 def is_text(path: PathLike) -> bool:
+    """Whether a graph's file is text, going by its name."""
     return Path(path).suffix.lower() in _TEXT_SUFFIXES
 
 
@@ -226,13 +151,3 @@ def read_graph_def(path: PathLike, *, max_expanded_bytes: int = MAX_EXPANDED_BYT
         return _from_message(proto, max_expanded_bytes)
 
 
-def write_graph_def(graph: GraphDef, path: PathLike) -> None:
-    """Writes a file that TensorFlow loads: text if the name ends in `.pbtxt`, and otherwise binary.
-
-    A failure leaves what was at `path`.
-    """
-    if not isinstance(graph, GraphDef):
-        raise FormatError(f"write_graph_def needs a GraphDef, not {type(graph).__name__}. `as_graph_def` makes one.")
-    proto = _GraphWriter(graph, to_run=True).proto
-    with explained(f"Cannot write the graph to {path}:"), replacing(path) as file:
-        file.write(as_text(proto).encode() if is_text(path) else serialize(proto))

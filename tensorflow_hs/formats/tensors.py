@@ -11,7 +11,7 @@ from tensorflow_hs.errors import FormatError
 from tensorflow_hs.formats.limits import Allowance
 from tensorflow_hs.formats.messages import ENUMS, Message, new
 from tensorflow_hs.formats.table import Cursor
-from tensorflow_hs.graph.dtypes import RESOURCE, STRING, Array, DType, as_array, as_dtype, bits
+from tensorflow_hs.graph.dtypes import RESOURCE, STRING, VARIANT, Array, DType, as_array, as_dtype, bits
 from tensorflow_hs.graph.shapes import MAX_RANK, Dims, Shape, is_static, show
 
 
@@ -49,7 +49,10 @@ LAYOUTS = {
         "DT_STRING": _layout("object", "string_val"),
     }.items()
 }
-DTYPES = {number: layout.dtype for number, layout in LAYOUTS.items()} | {TYPE_NUMBERS["DT_RESOURCE"]: RESOURCE}
+DTYPES = {number: layout.dtype for number, layout in LAYOUTS.items()} | {
+    TYPE_NUMBERS["DT_RESOURCE"]: RESOURCE,
+    TYPE_NUMBERS["DT_VARIANT"]: VARIANT,
+}
 _NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 
 

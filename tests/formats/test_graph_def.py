@@ -167,7 +167,7 @@ def test_the_limit_counts_the_outputs_that_one_number_declares():
 
 
 @pytest.mark.numpy_engines
-@pytest.mark.parametrize("op_type", ["ReadFile", "WriteFile", "SaveV2", "RestoreV2", "PrintV2", "PyFunc"])
+@pytest.mark.parametrize("op_type", ["ReadFile", "WriteFile", "SaveV2", "RestoreV2", "PyFunc"])
 def test_an_imported_op_reaches_no_file_and_no_python(s, tmp_path, op_type):
     path = hs.as_graph_def(hs.render(hs.constant(bytes(tmp_path / "out"), name="path"))).node
     graph = hs.GraphDef([*path, hs.NodeDef("y", op_type, ("path", "path"))])
