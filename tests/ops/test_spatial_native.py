@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import tensorflow_hs as hs
-from tensorflow_hs.engines.tiering import forced_hot
 from tests.ops.case import draw, raw
 
 pytest.importorskip("llvmlite")
@@ -19,19 +18,18 @@ def whole(*shape, dtype=np.float32, seed=0):
 
 
 def check(function, *arrays):
-    def results(engine):
-        with hs.open_session(engine=engine) as s:
+    def results(when):
+        with hs.open_session(compile=when) as s:
             xs = [s.perform(hs.placeholder(x.shape, x.dtype)) for x in arrays]
             y = function(*xs)
             dy = s.perform(hs.placeholder(y.shape, y.dtype))
             fetches = [y, *s.perform(hs.gradients(y * dy, xs))]
             feeds = {**dict(zip(xs, arrays)), dy: whole(*y.shape, dtype=y.dtype, seed=1)}
-            return s.run(fetches, feeds), engine == "auto" and s.explain(fetches, feeds)
+            return s.run(fetches, feeds), when == "now" and s.explain(fetches, feeds)
 
-    with forced_hot(numba=True):
-        found, code = results("auto")
+    found, code = results("now")
     assert not [line for line in code.splitlines() if "kernel" in line and ("'Conv" in line or "Pool" in line)], code
-    for got, wanted in zip(found, results("reference")[0], strict=True):
+    for got, wanted in zip(found, results("never")[0], strict=True):
         assert_allclose(got, wanted, atol=1e-5, strict=True)
 
 
@@ -67,12 +65,30 @@ def test_a_convolution_and_both_gradients(name):
 
 @pytest.mark.parametrize("kind", ["MaxPool", "AvgPool"])
 @pytest.mark.parametrize(
-    ("ksize", "strides", "padding"), [((2, 2), (2, 2), "VALID"), ((3, 2), (2, 3), "VALID"), ((4, 3), (1, 2), "SAME")]
+    ("ksize", "strides", "padding"),
+    [((2, 2), (2, 2), "VALID"), ((3, 2), (2, 3), "VALID"), ((4, 3), (1, 2), "SAME"), ((3, 17), (2, 1), "SAME")],
 )
 def test_a_pool_and_its_gradient_with_ties_and_nans(kind, ksize, strides, padding):
     x = whole(5, 16, 18, 19)
     x.flat[::97], x.flat[5::89], x[1] = np.nan, np.inf, -np.inf
     check(op(kind, strides, padding, ksize=ksize), x)
+
+
+LONG_SUMS = {
+    "a large pool": (lambda x: hs.avg_pool(x, 500), [(1, 500, 500, 3)], 1),
+    "a long pool": (lambda x: hs.avg_pool(x, (1, 99_991)), [(1, 1, 99_991, 1)], 1),
+    "many channels": (lambda x, w: hs.conv2d(x, w, 1, "VALID"), [(1, 1, 1, 99_991), (1, 1, 99_991, 2)], 99_991),
+    "many taps": (lambda x, w: hs.conv2d(x, w, 1, "VALID"), [(1, 300, 301, 2), (300, 300, 2, 1)], 180_000),
+}
+
+
+@pytest.mark.parametrize("name", LONG_SUMS)
+def test_a_long_sum_keeps_its_digits(name):
+    function, shapes, terms = LONG_SUMS[name]
+    with hs.open_session(compile="now") as s:
+        xs = [s.perform(hs.placeholder(shape)) for shape in shapes]
+        found = s.run(function(*xs), {x: np.full(x.shape, 0.7, np.float32) for x in xs})
+    assert_allclose(found, terms * 0.7 ** len(xs), rtol=1e-5)
 
 
 def pairs(*choices):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from math import ceil, inf, prod
 
@@ -11,8 +11,9 @@ from tensorflow_hs.compiler.builder import Builder
 from tensorflow_hs.compiler.native.code import Function, Index, Local, Pointer, Vector
 from tensorflow_hs.compiler.native.spatial.convolution import pitches
 from tensorflow_hs.compiler.native.spatial.product import TASK_ELEMENTS, TASKS, clear, indices
+from tensorflow_hs.compiler.native.spatial.sums import FAN_IN, Span, tree_sum
 from tensorflow_hs.compiler.views import View
-from tensorflow_hs.ops.spatial.window import Window, places, sizes, taps
+from tensorflow_hs.ops.spatial.window import Axis, Window, places, sizes, taps
 
 _UNROLLED = 9
 
@@ -39,23 +40,33 @@ def maximum_adjoint(b: Builder, x: View, dy: View, window: Window) -> View:
 
 def average(b: Builder, x: View, window: Window) -> View:
     """The mean of the pixels in each patch."""
-    walk = _Walk(x, window)
-    for at, lanes in walk.outputs():
-        total = Local(walk.f.constant(0, x.dtype, lanes))
-        for pixel in walk.pixels():
-            total.set(total.get() + walk.array(0).load(pixel, lanes))
-        walk.array(1).store(at, total.get() / walk.count())
-    return b.routine(walk.f.kernel(walk.tasks), [x], walk.pooled, x.dtype)
+    for part in _separated(window):
+        walk = _Walk(x, part)
+        for at, lanes in walk.outputs():
+            walk.array(1).store(at, walk.total(lanes) / walk.count())
+        x = b.routine(walk.f.kernel(walk.tasks), [x], walk.pooled, x.dtype)
+    return x
 
 
 def average_adjoint(b: Builder, dy: View, window: Window) -> View:
     """Each of `dy` shared evenly among the pixels of its patch."""
-    walk = _Walk(dy, window)
-    for at, lanes in walk.outputs(adding_to=1):
-        share = walk.array(0).load(at, lanes) / walk.count()
-        for pixel in walk.pixels():
-            walk.add(walk.array(1) + pixel, share)
-    return b.routine(walk.f.kernel(walk.tasks), [dy], walk.image, dy.dtype)
+    for part in reversed(_separated(window)):
+        walk = _Walk(dy, part)
+        for at, lanes in walk.outputs(adding_to=1):
+            share = walk.array(0).load(at, lanes) / walk.count()
+            for pixel in walk.pixels():
+                walk.add(walk.array(1) + pixel, share)
+        dy = b.routine(walk.f.kernel(walk.tasks), [dy], walk.image, dy.dtype)
+    return dy
+
+
+def _separated(window: Window) -> list[Window]:
+    """Windows that make this one in turn. A large box is taken an axis at a time, which keeps its sums short."""
+    if prod(taps(window)) <= FAN_IN:
+        return [window]
+    before, after = ([Axis(size, 1, 1, 1, 0, size) for size in each(window)] for each in (sizes, places))
+    moving = [at for at, axis in enumerate(window) if axis != before[at]]
+    return [(*before[:at], window[at], *after[at + 1 :]) for at in reversed(moving)]
 
 
 class _Walk:
@@ -97,8 +108,8 @@ class _Walk:
                     self._origin = image * prod(self.image[1:]) + channel
                     yield (line * width + last) * channels + channel, lanes
 
-    def pixels(self) -> Iterator[Index]:
-        """Yields the index of each pixel of the current patch, in order."""
+    def pixels(self, spans: Sequence[Span] = ()) -> Iterator[Index]:
+        """Yields the index of each pixel of the current patch, or of a part of a long one, in order."""
         steps = pitches(self.image)[1:-1]
         if not self._padded and prod(taps(self.window)) <= _UNROLLED:
             corner = sum((first * step for (first, _), step in zip(self._spans, steps)), self._origin)
@@ -107,9 +118,22 @@ class _Walk:
             return
         with ExitStack() as loops:
             at = self._origin
-            for span, step in zip(self._spans, steps):
+            for span, step in zip(spans or self._spans, steps):
                 at += loops.enter_context(self.f.loop(*span)) * step
             yield at
+
+    def total(self, lanes: int) -> Vector:
+        """The sum of the current patch, which is long on one axis at most."""
+        zero, spans = self.f.constant(0, self.dtype, lanes), self._spans
+        longest = taps(self.window).index(max(taps(self.window)))
+
+        def part(span: Span) -> list[Vector]:
+            total = Local(zero)
+            for pixel in self.pixels([*spans[:longest], span, *spans[longest + 1 :]]):
+                total.set(total.get() + self.array(0).load(pixel, lanes))
+            return [total.get()]
+
+        return tree_sum([zero], spans[longest], self.window[longest].taps, FAN_IN, part)[0]
 
     def count(self) -> Vector:
         """How many pixels the current patch holds."""

@@ -8,17 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import ceil, prod
+from functools import partial
+from math import ceil, prod, sqrt
 from typing import NamedTuple
 
-from tensorflow_hs.compiler.native.code import DType, Function, Index, Kernel, Pointer, Vector
+from tensorflow_hs.compiler.native.code import DType, Function, Kernel, Pointer, Vector
 from tensorflow_hs.compiler.native.matmul import Tile, tile_shape
+from tensorflow_hs.compiler.native.spatial.sums import Span, tree_sum
 
 TASKS = 16  # enough to balance the threads
 TASK_ELEMENTS = 1 << 14  # the copying that is worth handing to another thread
 _TASK_WORK = 1 << 18  # and the multiplications
 _BLOCK_BYTES = 128 << 10  # of `a`, which stay in the second-level cache while each panel of `b` passes
 _DEEP = 128  # steps of a long sum that are taken at a time
+_RUN = 4 * _DEEP  # and the most that one running total takes
 _UNROLLED = 12
 
 
@@ -78,7 +81,7 @@ class Product:
         row_bytes = max([loop.size for loop in self.depth], default=1) * self.dtype.itemsize
         most = max(_BLOCK_BYTES // (row_bytes * tiling.height), 8)
         tiles, columns, tasks = tiling.share(f, f.task, min(TASKS, self.work // _TASK_WORK), most)
-        tiling.multiply(f, f.argument(2, self.dtype), tiles, columns, (0, tiling.lines), False)
+        tiling.multiply(f, f.argument(2, self.dtype), tiles, columns, False)
         return f.kernel(tasks)
 
     def partial_kernel(self) -> tuple[Kernel, int]:
@@ -88,12 +91,15 @@ class Product:
         block = ceil(_DEEP / tiling.inner.size)
         length = max(ceil(tiling.lines / min(wanted, max(_BLOCK_BYTES // size, 1))), block)
         parts = ceil(tiling.lines / length)
+        block = max(block, int(sqrt(length / tiling.inner.size)))  # no more blocks than each has terms
         block = ceil(length / ceil(length / block))
         start, stop = f.part(f.task % parts, length, tiling.lines)
         tiles, columns, tasks = tiling.share(f, f.task // parts, wanted // parts, tiling.tiles)
         c = f.argument(2, self.dtype) + f.task % parts * size
         with f.loop(start, stop, block) as first:
-            tiling.multiply(f, c, tiles, columns, (first, (first + block).intrinsic("smin", stop)), first > start)
+            tiling.multiply(
+                f, c, tiles, columns, first > start, (first, (first + block).intrinsic("smin", stop)), block
+            )
         return f.kernel(parts * tasks), parts
 
     def adding_kernel(self) -> Kernel:
@@ -104,7 +110,7 @@ class Product:
         per_image, c = tiling.tiles // images.size, f.argument(2, self.dtype)
         with f.loop(*f.part(f.task, each, images.size)) as image:
             clear(c + image * images.c, images.c)
-            tiling.multiply(f, c, (image * per_image, (image + 1) * per_image), None, (0, tiling.lines), True)
+            tiling.multiply(f, c, (image * per_image, (image + 1) * per_image), None, True)
         return f.kernel(ceil(images.size / each))
 
 
@@ -143,10 +149,11 @@ class _Tiling:
         c: Pointer,
         tiles: tuple[Vector, Vector],
         columns: tuple[Vector, Vector] | None,
-        lines: tuple[Index, Index],
         adding: Vector | bool,
+        lines: Span | None = None,
+        most_lines: int = 0,
     ) -> None:
-        """Writes, or adds, the sums over some lines of the depth for some tiles and columns."""
+        """Writes, or adds, the sums for some tiles and columns: over all the depth, or over some lines of it."""
         product, along = self.product, self.along
         a, b = f.argument(0, product.dtype), f.argument(1, product.dtype)
         for column, width in f.vectors(product.columns.size, product.lanes, columns):
@@ -156,7 +163,7 @@ class _Tiling:
                 left = a + (in_a + row * along.a + column * product.columns.a)
                 right = b + (in_b + column * product.columns.b)
                 for height in self._heights(row):
-                    sums = self._sums(left, right, height, width, lines)
+                    sums = self._sums(left, right, height, width, lines or (0, self.lines), most_lines or self.lines)
                     _store(c + (in_c + row * along.c + column), along.c, sums, adding)
 
     def _heights(self, row: Vector) -> Iterator[int]:
@@ -167,7 +174,16 @@ class _Tiling:
             with row.f.when(row.equals(self.along.size - rest)):
                 yield rest
 
-    def _sums(self, a: Pointer, b: Pointer, height: int, width: int, lines: tuple[Index, Index]) -> list[Vector]:
+    def _sums(self, a: Pointer, b: Pointer, height: int, width: int, lines: Span, most_lines: int) -> list[Vector]:
+        zeros, length = [a.f.constant(0, a.dtype, width)] * height, self.inner.size
+
+        def over_lines(lines: Span) -> list[Vector]:
+            return tree_sum(zeros, (0, length), length, _RUN, partial(self._run, a, b, height, width, lines))
+
+        return tree_sum(zeros, lines, most_lines, max(_RUN // length, 1), over_lines)
+
+    def _run(self, a: Pointer, b: Pointer, height: int, width: int, lines: Span, steps: Span) -> list[Vector]:
+        """The sums over some steps of some lines, as running totals in registers."""
         f, lanes, inner = a.f, tile_shape(self.product.dtype, width)[1], self.inner
         tile = Tile(f, self.product.dtype, height, lanes)
         lanewise, padded = self.product.columns.a, self.product.columns.b != 1
@@ -185,7 +201,7 @@ class _Tiling:
                 for k in range(inner.size):
                     step(a + k * inner.a, b + k * inner.b)
             else:
-                with f.loop(0, inner.size) as at:
+                with f.loop(*steps) as at:
                     step(a + at * inner.a, b + at * inner.b)
         return [total.resized(width) for total in tile.rows()]
 
@@ -242,6 +258,6 @@ def _split(loops: list[Axis]) -> list[Axis]:
     """The same nest, with a long innermost loop cut in two if its size has a factor, so that it can be shared out."""
     *outer, last = loops
     size = next((size for size in range(_DEEP, _UNROLLED, -1) if last.size % size == 0), last.size)
-    if last.size <= 4 * _DEEP:
+    if last.size <= _RUN:
         return loops
     return [*outer, Axis(last.size // size, last.a * size, last.b * size), last._replace(size=size)]
