@@ -5,6 +5,7 @@ import sys as _sys
 import typing as _typing
 
 import tensorflow_hs.ops.indexing as _indexing  # noqa: F401  (`x[i]` finds its op by name)
+import tensorflow_hs.ops.methods as _methods  # noqa: F401  (and so does `x.sum()`)
 from tensorflow_hs import layers, lenses, ref
 from tensorflow_hs.building.apply import OpOptions, apply, apply_many
 from tensorflow_hs.building.context import (

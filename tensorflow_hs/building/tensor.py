@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, final
 import numpy as np
 from returns.maybe import Maybe, Nothing
 
-from tensorflow_hs.building import hints
 from tensorflow_hs.building.application import Application, same_expression
-from tensorflow_hs.errors import BuildError, Error, ShapeError
-from tensorflow_hs.graph.dtypes import Array, DType
+from tensorflow_hs.errors import BuildError, Error, NoAttributeError, ShapeError
+from tensorflow_hs.graph.dtypes import Array, DType, DTypeLike
 from tensorflow_hs.graph.op import type_of
 from tensorflow_hs.graph.records import NodeDef, Output, spell
 from tensorflow_hs.graph.shapes import Shape
@@ -96,6 +95,45 @@ class Tensor:
         """The sizes, with None for an unknown one; None itself if the rank is unknown."""
         return self.type.shape
 
+    @property
+    def ndim(self) -> int | None:
+        """The number of axes; None if that is not known."""
+        return self.type.rank
+
+    @property
+    def T(self) -> Expr:
+        """The tensor with its axes reversed."""
+        return OPERATORS["T"](self)
+
+    @property
+    def mT(self) -> Expr:
+        """Each matrix of a batch, transposed: the last two axes change places."""
+        return OPERATORS["mT"](self)
+
+    def reshape(self, *shape: TensorLike) -> Expr:
+        """The same elements in another shape, given as one list or size by size. One size may be -1."""
+        return OPERATORS["reshape"](self, shape[0] if len(shape) == 1 else list(shape))
+
+    def astype(self, dtype: DTypeLike) -> Expr:
+        """The elements in another dtype, as `cast` gives them."""
+        return OPERATORS["astype"](self, dtype)
+
+    def sum(self, axis: TensorLike | None = None, keepdims: bool = False) -> Expr:
+        """The sum along `axis`, or of everything. With `keepdims`, each summed axis stays, with size 1."""
+        return OPERATORS["sum"](self, axis, keepdims)
+
+    def mean(self, axis: TensorLike | None = None, keepdims: bool = False) -> Expr:
+        """The mean, with the `axis` and `keepdims` of `sum`. As in numpy, that of integers is a float."""
+        return OPERATORS["mean"](self, axis, keepdims)
+
+    def max(self, axis: TensorLike | None = None, keepdims: bool = False) -> Expr:
+        """The greatest element, with the `axis` and `keepdims` of `sum`."""
+        return OPERATORS["max"](self, axis, keepdims)
+
+    def min(self, axis: TensorLike | None = None, keepdims: bool = False) -> Expr:
+        """The least element, with the `axis` and `keepdims` of `sum`."""
+        return OPERATORS["min"](self, axis, keepdims)
+
     __add__, __radd__ = _binary("Add"), _reflected("Add")
     __sub__, __rsub__ = _binary("Sub"), _reflected("Sub")
     __mul__, __rmul__ = _binary("Mul"), _reflected("Mul")
@@ -138,6 +176,12 @@ class Tensor:
 
         __float__ = __int__ = __array__
 
+        @property
+        def numpy(self):
+            raise NoAttributeError("A tensor has no elements until it is run. Write `run(x)` in a session.")
+
+        eval = item = numpy
+
     def __eq__(self, other: object) -> Comparison:  # type: ignore[override]
         return Comparison(self, other, equal=True) if isinstance(other, _COMPARABLE) else NotImplemented
 
@@ -155,10 +199,6 @@ class Tensor:
         source = self.source
         what = repr(spell(source.name, self.index)) if isinstance(source, NodeDef) else type_of(source.definition)
         return f"<{_kind(self).__name__} {what}: {self.type}>"
-
-
-for _name in hints.INSTEAD:
-    setattr(Tensor, _name, hints.absent(_name))
 
 
 class NotDataError(BuildError):

@@ -27,6 +27,7 @@ from tensorflow_hs.monad.interpreter import Interpreter
 from tensorflow_hs.origin import Origin
 from tensorflow_hs.running.plan import Tracer, plan_for
 from tensorflow_hs.running.resources import Resources
+from tensorflow_hs.session.keys import warn_of_late_slots
 from tensorflow_hs.session.prepared import PreparedRun, RunCache
 
 T = TypeVar("T")
@@ -83,6 +84,8 @@ class Runtime:
         self.producers: list[threading.Thread] = []
         self.failures: list[Exception] = []
         """What went wrong in producers, and no one has been told of."""
+        self.dropped_slots: set[str] = set()
+        """The keys of the slots that the last restore had no variables for."""
 
     def check_usable(self) -> None:
         if self.failures:
@@ -181,6 +184,8 @@ class SessionInterpreter(Interpreter[GraphState]):
         state = self.state
         if not (state.node_buffer or state.initialization_nodes):
             return self.commit()
+        if self.runtime.dropped_slots:
+            warn_of_late_slots(state, self.runtime.dropped_slots)
         pending, graph, started = list(state.initialization_nodes), state.rendered_node_defs, 0
         for node in state.node_buffer:
             if node.name in graph and graph[node.name] is not node and graph[node.name] != node:

@@ -9,15 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
 
-from tensorflow_hs.building.tensor import OPERATORS, Tensor
+from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.ops.base import Elementwise
 from tensorflow_hs.ops.casting import cast
-from tensorflow_hs.ops.comparisons import SelectV2, equal, not_equal, where
+from tensorflow_hs.ops.comparisons import SelectV2, not_equal, where
 from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.transforms.activity import plus
 from tensorflow_hs.transforms.terms import Backward, fitted, terms
-
-OPERATORS.update(Equal=equal, NotEqual=not_equal)
 
 
 class Masks:
