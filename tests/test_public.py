@@ -11,7 +11,7 @@ from tensorflow_hs import testing
 
 PUBLIC = {f"hs.{name}": getattr(hs, name) for name in dir(hs) if not name.startswith("_")} | {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module in (hs.layers, hs.lenses, hs.ref, testing)
+    for module in (hs.layers, hs.lenses, hs.ref, hs.schedules, testing)
     for name in module.__all__
 }
 CLASSES = {name: x for name, x in PUBLIC.items() if inspect.isclass(x) and x.__module__.startswith("tensorflow_hs")}

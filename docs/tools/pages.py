@@ -24,7 +24,7 @@ AREAS = {
     "viz": "Seeing a program",
     "formats": "TensorFlow's files",
 }
-MODULES = {"layers": hs.layers, "ref": hs.ref, "lenses": hs.lenses, "testing": testing}
+MODULES = {"layers": hs.layers, "schedules": hs.schedules, "ref": hs.ref, "lenses": hs.lenses, "testing": testing}
 
 
 def on_config(config):

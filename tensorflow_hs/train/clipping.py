@@ -13,7 +13,7 @@ from tensorflow_hs.building.monad import Build, BuildDo, action
 from tensorflow_hs.building.state import render
 from tensorflow_hs.building.tensor import Expr, Ref, Tensor, TensorLike, Variable, not_a_tensor
 from tensorflow_hs.errors import BuildError
-from tensorflow_hs.graph.dtypes import INEXACT, as_dtype
+from tensorflow_hs.graph.dtypes import FLOAT32, INEXACT, as_dtype
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.types import require, require_rank
 from tensorflow_hs.monad.action import is_function
@@ -44,11 +44,23 @@ def clip_by_global_norm(tensors: Iterable[TensorLike], clip_norm: TensorLike) ->
     parts, limit = _parts(tensors), _limit(clip_norm)
     total = _sum_of_squares(parts)
     scale = 1 / sqrt(maximum(total / square(limit), 1)) + (total - total)
-    return [x * cast(scale, x.dtype) for x in parts], _norm(total, parts)
+    return [_scaled(x, scale) for x in parts], _norm(total, parts)
 
 
 def with_clipping(clip_norm: TensorLike, minimizer: Minimizer) -> Update:
-    """The minimizer that clips the gradients by their global norm, and hands them to another."""
+    """The minimizer that clips the gradients by their global norm, and hands them to another.
+
+    It keeps one bad batch from undoing a long training.
+
+    Args:
+        clip_norm: The largest global norm that is let through.
+        minimizer: The one that takes the step.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.with_clipping(1.0, hs.adam())
+        <Minimizer adam, clipped>
+    """
     if not is_function(minimizer):
         raise not_a_tensor(minimizer, "a minimizer, such as `adam(0.01)`, after the norm")
     limit = _limit(clip_norm)
@@ -79,6 +91,11 @@ def _limit(clip_norm: TensorLike) -> Tensor:
         if limit.type.value is not None and not limit.type.value > 0:
             raise BuildError(f"needs a clip_norm above 0, but got {limit.type.value}.")
     return limit if limit.dtype == _WIDE else cast(limit, _WIDE)
+
+
+def _scaled(x: Tensor, scale: Tensor) -> Expr:
+    dtype = np.promote_types(as_dtype(x.dtype), FLOAT32)  # in float16, a small scale would be 0
+    return cast(cast(x, dtype) * cast(scale, dtype), x.dtype)
 
 
 def _sum_of_squares(parts: Sequence[Tensor]) -> Expr:

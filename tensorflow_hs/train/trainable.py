@@ -25,11 +25,12 @@ def trainable_variables(loss: TensorLike) -> BuildDo[list[Variable | Ref]]:
     total = yield from render(loss)
     graph = (yield from get_state()).rendered_node_defs
     nodes = ancestors(graph.by_name.__getitem__, [total.source.name], controls=False)
-    outputs = [output_of(node) for node in nodes if _is_trainable(node)]
+    outputs = [output_of(node) for node in nodes if is_trainable(node)]
     return [x if isinstance(x, Ref) else Variable(x) for x in outputs]
 
 
-def _is_trainable(node: NodeDef) -> bool:
+def is_trainable(node: NodeDef) -> bool:
+    """Whether the node is a variable that training should move."""
     op = node.definition
     if not isinstance(op, Declaration) or op.content.dtype.kind not in INEXACT:
         return False

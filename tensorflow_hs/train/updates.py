@@ -23,11 +23,12 @@ from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.fills import fill
 from tensorflow_hs.ops.shapes import shape_of
 from tensorflow_hs.ops.variables import as_variable, assign, assign_add, initialized_variable, read_value
+from tensorflow_hs.schedules import Schedule
 
 SLOT = "_slot"
 """The attribute that says whose a slot is and what it holds, such as "w:adam_m". Checkpoints key it by that."""
 
-Setting: TypeAlias = "TensorLike | Variable"
+Setting: TypeAlias = "TensorLike | Variable | Schedule"
 
 Update: TypeAlias = Callable[[Sequence[Variable | Ref], Sequence[Tensor]], Build[ControlNode]]
 """A `Minimizer` that also takes gradients which are not rendered yet."""
@@ -56,16 +57,16 @@ class Point:
     slots: Sequence[Tensor]
     step: Tensor
     """The number of this step, from 1, for a minimizer that counts."""
-
-    def settings(self, *settings: Setting) -> list[Tensor]:
-        return [_as(x, as_dtype(self.value.dtype)) for x in settings]
+    settings: Sequence[Tensor]
 
 
 Rule: TypeAlias = Callable[[Point], tuple[Tensor, Sequence[Tensor]]]
 """Gives what to add to the variable, and the new value of each slot."""
 
 
-def minimizer(name: str, rule: Rule, slots: Mapping[str, float], *, counts: bool = False) -> Update:
+def minimizer(
+    name: str, rule: Rule, settings: Sequence[Setting], slots: Mapping[str, float], *, counts: bool = False
+) -> Update:
     """The minimizer that applies a rule to each variable. `slots` has the role and the first value of each slot."""
 
     @action
@@ -74,11 +75,13 @@ def minimizer(name: str, rule: Rule, slots: Mapping[str, float], *, counts: bool
         writes: list[Build[object]] = []
         news: list[Value] = []
 
-        step = to_tensor(1, INT64)
-        if counts:
+        taken, step = to_tensor(0, INT64), to_tensor(1, INT64)
+        if counts or any(map(callable, settings)):
             count = yield from _slot(pairs[0][0], f"{name}_steps", to_tensor(0, INT64))
-            step = yield from colocate_with(count, render(read_value(count) + 1))
+            taken = yield from colocate_with(count, render(read_value(count)))
+            step = yield from colocate_with(count, render(taken + 1))
             writes.append(colocate_with(count, assign(count, step)))
+        now = [x(taken) if callable(x) else x for x in settings]
 
         for variable, gradient in pairs:
             own = as_dtype(variable.dtype)
@@ -87,7 +90,9 @@ def minimizer(name: str, rule: Rule, slots: Mapping[str, float], *, counts: bool
             for role, first in slots.items():
                 start = fill(shape_of(value), np.array(first, dtype))
                 made.append((yield from _slot(variable, f"{name}_{role}", start)))
-            change, states = rule(Point(value, _as(gradient, dtype), [read_value(x) for x in made], _as(step, dtype)))
+            olds = [read_value(x) for x in made]
+            at = Point(value, _as(gradient, dtype), olds, _as(step, dtype), [_as(x, dtype) for x in now])
+            change, states = rule(at)
             added, *kept = yield from colocate_with(variable, Build.traverse(render, [_as(change, own), *states]))
             news += [added, *kept]
             # Adding keeps the steps that other workers have taken since the variable was read.
@@ -123,7 +128,7 @@ def _paired(
     return list(pairs.items())
 
 
-def _as(x: Setting, dtype: DType) -> Tensor:
+def _as(x: TensorLike | Variable, dtype: DType) -> Tensor:
     return cast(read_value(x) if isinstance(x, Variable) else to_tensor(x, dtype), dtype)
 
 

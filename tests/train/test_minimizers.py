@@ -185,6 +185,32 @@ def test_clipping_leaves_small_gradients_alone_and_spreads_an_infinity(s):
     assert np.isnan(s.run(hs.clip_by_global_norm([1.0, np.inf], 1)[0])).all()
 
 
+def test_clipping_float16_by_a_scale_that_float16_lacks(s):
+    [clipped], _ = hs.clip_by_global_norm([np.full(100, 60_000, np.float16)], 0.01)
+    assert_allclose(s.run(clipped), np.full(100, 0.001, np.float16), rtol=1e-3, strict=True)
+
+
+@pytest.mark.parametrize(
+    "minimizer",
+    [hs.adagrad(0.1), hs.rmsprop(0.1), hs.rmsprop(0.1, momentum=0.5, centered=True), hs.adam(0.1), hs.adamw(0.1)],
+)
+def test_a_complex_step_turns_with_its_gradient(s, minimizer):
+    turn = np.exp(2j)
+    real, turned = s.perform(hs.Build.traverse(hs.initialized_variable, [np.float64(0), np.complex128(0)]))
+    optimizers = [s.perform(hs.optimizer(minimizer, [x])) for x in (real, turned)]
+    for slope in [3.0, -1.0, 2.0]:
+        s.run(s.perform(optimizers[0].apply([slope])))
+        s.run(s.perform(optimizers[1].apply([slope * turn])))
+    assert_allclose(s.run(turned), s.run(real) * turn, rtol=1e-12)
+
+
+def test_centered_rmsprop_takes_bounded_steps_down_a_steady_slope(s):
+    w = s.perform(hs.zero_initialized_variable([50]))
+    step = s.perform(hs.rmsprop(1.0, decay=0.5, centered=True)([w], [F(np.geomspace(0.01, 300, 50))]))
+    s.perform(hs.Session.replicate_(60, hs.run_(step)))
+    assert (np.abs(s.run(w)) < 60 / np.finfo(F).eps ** 0.5).all()
+
+
 def on_a_vector(use):
     return hs.eval_build(hs.initialized_variable([1.0, 2.0]).bind(use))
 
