@@ -1,3 +1,6 @@
+import dataclasses
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -58,6 +61,59 @@ def test_batch_norm_uses_the_batch_in_training_and_its_moving_statistics_after(s
             assert_allclose(y, (data - m) / np.sqrt(v + 1e-3), atol=1e-5)
 
 
+def test_float16_is_normalized_in_float32(s):
+    x, H = np.float16([[-400, 400], [400, -400]]), np.float16
+    makers = [
+        hs.layers.batch_norm(2, momentum=0, dtype=H),
+        hs.layers.layer_norm(2, dtype=H),
+        hs.layers.rms_norm(2, dtype=H),
+    ]
+    batch, layer, rms = s.perform(hs.Build.sequence(makers))
+    s.run(s.perform(batch.update(x)))
+    for y in s.run([batch(x), batch(x, training=False), layer(x), rms(x)]):
+        np.testing.assert_array_equal(y, np.sign(x), strict=True)
+
+
+def test_attention_looks_only_where_it_may(s):
+    layer, x = s.perform(hs.layers.attention(4, 2)), draw(2, 3, 4)
+    fed = s.perform(hs.placeholder([None, None, 4]))
+    assert_allclose(*s.run((layer(fed, causal=True)[:, :2], layer(x[:, :2], causal=True)), {fed: x}), atol=1e-6)
+    padded = layer(fed, mask=[[[True, True, False]], [[True, False, False]]])
+    assert_allclose(*s.run((padded[:1], layer(x[:1], x[:1, :2])), {fed: x}), atol=1e-6)
+    assert_allclose(*s.run((padded[1:], layer(x[1:], x[1:, :1])), {fed: x}), atol=1e-6)
+
+
+def test_a_query_that_may_look_nowhere_gathers_zeros(s):
+    layer, x = s.perform(hs.layers.attention(4, 2)), draw(1, 3, 4)
+    y = layer(x, mask=[False, True, True], causal=True)
+    first, slopes = s.run((y[0, 0], s.perform(hs.gradients(y, layer.variables))))
+    assert not first.any()
+    assert all(np.isfinite(slope).all() for slope in slopes)
+
+
+@pytest.mark.parametrize(
+    ("make", "x"),
+    [
+        (hs.layers.dense(2, 3, hs.relu), draw(1, 2)),
+        (hs.layers.conv1d(2, 3, 2, padding=[1, 0]), draw(1, 3, 2)),
+        (hs.layers.conv2d(2, 3, 2, strides=[1, 2]), draw(1, 3, 3, 2)),
+        (hs.layers.embedding(2, 3), [1]),
+        (hs.layers.layer_norm(2), draw(1, 2)),
+        (hs.layers.rms_norm(2), draw(1, 2)),
+        (hs.layers.attention(2, 2), draw(1, 3, 2)),
+    ],
+)
+def test_a_layer_is_a_frozen_record_that_pickles(s, make, x):
+    layer = s.perform(make)
+    copy = pickle.loads(pickle.dumps(layer))
+    assert (copy, hash(copy)) == (layer, hash(layer))
+    assert isinstance(layer, hs.layers.Layer)
+    assert layer.variables == tuple(hs.variables_of(layer).values())
+    np.testing.assert_array_equal(*s.run((copy(x), layer.function(x))))
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        setattr(layer, dataclasses.fields(layer)[0].name, None)
+
+
 def test_trainable_variables_are_the_floats_behind_the_loss_in_creation_order():
     @hs.Build.do
     def program():
@@ -105,6 +161,12 @@ def test_an_initializer_takes_any_rank(s):
         (lambda: hs.layers.conv2d(1, 2, 1).map(lambda layer: layer(draw(1, 2, 2, 2))), "last axis of 1"),
         (lambda: hs.layers.batch_norm(2, momentum=99), "momentum"),
         (lambda: hs.layers.batch_norm(2).map(lambda layer: layer(draw(3, 1))), "last axis of 2"),
+        (lambda: hs.layers.layer_norm(2, epsilon=-1), "epsilon"),
+        (lambda: hs.layers.rms_norm(2).map(lambda layer: layer(np.float16([1, 2]))), "needs float32"),
+        (lambda: hs.layers.attention(6, 4), "equally among 4 heads"),
+        (lambda: hs.layers.attention(2, 1).map(lambda layer: layer(draw(3, 2))), "batch, time"),
+        (lambda: hs.layers.attention(2, 1).map(lambda layer: layer(draw(2, 3, 2), mask=[1.0] * 3)), "bool mask"),
+        (lambda: hs.layers.attention(2, 1).map(lambda layer: layer(draw(2, 3, 2), mask=draw(2, 3) > 0)), "padding"),
         (lambda: hs.he_normal([None, 2]), "every size"),
         (lambda: hs.glorot_uniform([2, 2], np.int32), "float"),
     ],
