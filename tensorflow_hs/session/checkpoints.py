@@ -1,103 +1,158 @@
-"""Saving variables and restoring them, under keys that do not change when ops are added to the program."""
+"""Saving variables, restoring them, and making them from a file of published weights."""
 
 from __future__ import annotations
 
-import collections
 import importlib
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorflow_hs.building.apply import apply
 from tensorflow_hs.building.constants import snapshot
-from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.monad import Build, BuildDo
-from tensorflow_hs.building.tensor import Ref, Variable, output_of, rendered
+from tensorflow_hs.building.tensor import Ref, Variable, rendered
 from tensorflow_hs.engines.tiering import AutoEngine
-from tensorflow_hs.errors import FileError, RunError
-from tensorflow_hs.graph.dtypes import Array
-from tensorflow_hs.graph.records import NodeDef
+from tensorflow_hs.errors import BuildError, FileError, RunError
+from tensorflow_hs.graph.dtypes import FLOAT32, as_dtype
 from tensorflow_hs.graph.shapes import compatible
-from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.graph.types import TensorType
-from tensorflow_hs.ops import references, variables
-from tensorflow_hs.ops.assignment import Declaration
-from tensorflow_hs.ops.sources import placeholder
+from tensorflow_hs.ops import references
+from tensorflow_hs.ops.variables import VarIsInitializedOp, variable
 from tensorflow_hs.origin import Origin
 from tensorflow_hs.running.streams import Streams
+from tensorflow_hs.session.keys import AnyVariable, Chosen, keyed
 from tensorflow_hs.session.monad import Session, effect
 from tensorflow_hs.session.runtime import SessionInterpreter
-from tensorflow_hs.transforms.gradients import listed
+from tensorflow_hs.session.values import Source, batches, lent
 
-AnyVariable: TypeAlias = Variable | Ref
+if TYPE_CHECKING:
+    from tensorflow_hs.session.checkpoint_file import Checkpoint
 
 
-def save(path: str | os.PathLike[str], variables: Iterable[AnyVariable] | None = None) -> Session[None]:
+def save(path: str | os.PathLike[str], variables: Chosen | None = None) -> Session[None]:
     """Writes variables to a safetensors file, which is replaced whole or not at all.
 
-    By default it writes every one that has a value, and the place of each stream of random numbers.
+    Args:
+        path: The file.
+        variables: Those to write, in a list or as a dict's values. By default it writes every one that has a value,
+            and the place of each stream of random numbers: all that it takes to go on training.
+
+    Example:
+        >>> import tempfile, tensorflow_hs as hs
+        >>> with tempfile.TemporaryDirectory() as folder, hs.open_session() as s:
+        ...     w = s.perform(hs.initialized_variable(1.0))
+        ...     s.perform(hs.save(f"{folder}/model.safetensors"))
     """
     chosen = snapshot(variables)
 
     def write(session: SessionInterpreter, origin: Origin | None) -> None:
         codec = _codec()
         session.extend()
-        found = _keyed(session.state, chosen)
+        found = keyed(session.state, chosen)
         if chosen is None:
             found = {key: found[key] for key in _with_values(session, found)}
-        values = session.run_aside(Build.from_value((list(found.values()), {})), origin)
-        arrays = {
-            key: np.array(value, x.dtype) if np.ndim(value) == 0 else value
-            for (key, x), value in zip(found.items(), values)
-        }
         with _reported("write", path):
-            codec.write(codec.Checkpoint(arrays, *_progress(session) if chosen is None else ()), Path(path))
+            arrays = dict(zip(found, lent(session, list(found.values()), origin)))
+            codec.write(Path(path), arrays, *_progress(session) if chosen is None else (None, {}))
 
     return effect(write)
 
 
-def restore(path: str | os.PathLike[str], variables: Iterable[AnyVariable] | None = None) -> Session[None]:
+def restore(path: str | os.PathLike[str], variables: Chosen | None = None) -> Session[None]:
     """Gives variables the values that `save` wrote. If any key, dtype or shape differs, it changes nothing.
 
-    By default it restores every variable, and the streams of random numbers. With `variables`, the rest of the file
-    is ignored.
+    To go on training, make the minimizer before this, so that its slots are restored too.
+
+    Args:
+        path: A safetensors file, ours or another program's. Narrower floats there fit a float32 variable.
+        variables: Those to restore, in a list or as a dict's values; the rest of the file is then ignored. By default
+            it restores every variable, and the streams of random numbers.
+
+    Example:
+        >>> import tempfile, tensorflow_hs as hs
+        >>> with tempfile.TemporaryDirectory() as folder, hs.open_session() as s:
+        ...     w = s.perform(hs.initialized_variable(1.0))
+        ...     s.perform(hs.save(f"{folder}/model.safetensors"))
+        ...     s.perform(hs.set_values({w: 2.0}))
+        ...     s.perform(hs.restore(f"{folder}/model.safetensors"))
+        ...     s.run(w)
+        np.float32(1.0)
     """
     chosen = snapshot(variables)
 
     def read(session: SessionInterpreter, origin: Origin | None) -> None:
-        with _reported("read", path):
-            checkpoint = _codec().read(Path(path))
-        session.extend()
-        found, arrays = _keyed(session.state, chosen), checkpoint.arrays
-        absent = {key: x for key, x in found.items() if key not in arrays}
-        missing = _with_values(session, absent) if chosen is None else list(absent)
-        # A model that is restored to be used, not trained, has no slots.
-        unknown = [key for key in arrays if key not in found and ":" not in key] if chosen is None else []
-        if faults := list(_differences(found, arrays, missing, unknown)):
-            listing = "".join(f"\n  {fault}" for fault in faults)
-            raise RunError(
-                f"{path} does not fit this graph, so nothing was restored. For a part of it, pass `variables`.{listing}"
+        runtime = session.runtime
+        if chosen is None:
+            runtime.dropped_slots.clear()
+        with _opened(path) as checkpoint:
+            session.extend()
+            found = keyed(session.state, chosen, checkpoint.keys)
+            _check_fit(session, checkpoint, found, whole=chosen is None)
+            steps = _loading(
+                session, checkpoint, {key: x for key, x in found.items() if key in checkpoint.keys}, origin
             )
-        with_streams = chosen is None and checkpoint.random is not None
-        streams = (
-            Streams.from_state(checkpoint.random, session.state.rendered_node_defs.in_order) if with_streams else None
-        )
-        with session.runtime.resources.all_or_nothing():
-            session.run_aside(_writes([(x, arrays[key]) for key, x in found.items() if key in arrays]), origin)
-            if streams is not None:
-                session.runtime.resources.store[Streams] = streams
-                if isinstance(session.runtime.engine, AutoEngine):
-                    session.runtime.engine.rewind(session.runtime.cache.executables(), checkpoint.runs)
+            if chosen is None and checkpoint.random is not None:
+                streams = Streams.from_state(checkpoint.random, session.state.rendered_node_defs.in_order)
+                steps.append(lambda: _rewind(session, streams, checkpoint.runs))
+            _to_the_end(session, steps)
+            if chosen is None:
+                runtime.dropped_slots.update(checkpoint.keys - found.keys())
 
     return effect(read)
 
 
+def load_variables(path: str | os.PathLike[str]) -> Session[dict[str, Variable]]:
+    """Makes a variable for each tensor of a safetensors file, such as a published model's, and gives them by key.
+
+    Each is named by its key, if that is a valid name and is free. bfloat16 and float8 become float32.
+
+    Args:
+        path: The file.
+
+    Example:
+        >>> import tempfile, tensorflow_hs as hs
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     made = hs.Session.build(hs.initialized_variable([1.0, 2.0], name="w"))
+        ...     hs.run_session(made.then(hs.save(f"{folder}/model.safetensors")))
+        ...     hs.run_session(hs.load_variables(f"{folder}/model.safetensors").bind(hs.run))
+        {'w': array([1., 2.], dtype=float32)}
+    """
+
+    def load(session: SessionInterpreter, origin: Origin | None) -> dict[str, Variable]:
+        with _opened(path) as checkpoint:
+            made: dict[str, Variable] = session.run(_declared({key: checkpoint.type(key) for key in checkpoint.keys}))
+            session.extend()
+            _to_the_end(session, _loading(session, checkpoint, made, origin))
+        return made
+
+    return effect(load)
+
+
+@Build.do
+def _declared(types: Mapping[str, TensorType]) -> BuildDo[dict[str, Variable]]:
+    made = {}
+    for key, each in types.items():
+        try:
+            made[key] = yield from variable(each.shape, each.dtype, name=key)
+        except BuildError:
+            made[key] = yield from variable(each.shape, each.dtype)
+    return made
+
+
 def _codec() -> Any:
     return importlib.import_module("tensorflow_hs.session.checkpoint_file")  # it needs an extra
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[Checkpoint]:
+    codec = _codec()
+    with _reported("read", path), Path(path).open("rb") as file:
+        yield codec.Checkpoint(file)
 
 
 @contextmanager
@@ -106,73 +161,72 @@ def _reported(verb: str, path: object) -> Iterator[None]:
         yield
     except OSError as error:
         raise FileError(f"Cannot {verb} the checkpoint {path}: {error.strerror or error}.") from error
-
-
-def _keys(state: GraphState) -> dict[str, str]:
-    """For each variable's node: its name if it was given one, else "#n", and for a slot "variable:role"."""
-    keys: dict[str, str] = {}
-    seen: collections.Counter[str] = collections.Counter()
-    for node in state.rendered_node_defs.in_order:
-        if isinstance(node.definition, Declaration):
-            owner, _, role = str(node.attr.get("_slot", "")).partition(":")
-            key = f"{keys[owner]}:{role}" if owner in keys else "#" if node.automatic else node.name
-            keys[node.name] = f"#{seen[key]}" if key == "#" else f"{key}:{seen[key]}" if seen[key] else key
-            seen[key] += 1
-    return keys
-
-
-def _keyed(state: GraphState, chosen: Iterable[AnyVariable] | None) -> dict[str, AnyVariable]:
-    keys, graph = _keys(state), state.rendered_node_defs
-    if chosen is None:
-        return {key: _variable(graph[name]) for name, key in keys.items()}
-    draft, found = Draft(state, None), {}
-    for x in listed(chosen):
-        node = draft.own(rendered(x if isinstance(x, Ref) else variables.as_variable(x))[0])
-        while node.name not in keys and node.operands:  # an assignment to a Ref is that Ref again
-            node = graph[node.operands[0].partition(":")[0]]
-        if node.name not in keys:
-            raise RunError(f"{x!r} is not a variable of a kind that can be saved.")
-        found[keys[node.name]] = _variable(node)
-    return found
-
-
-def _variable(node: NodeDef) -> AnyVariable:
-    output = output_of(node)
-    return output if isinstance(output, Ref) else Variable(output)
+    except MemoryError as error:
+        raise RunError(f"There is not enough memory to {verb} the checkpoint {path}.") from error
 
 
 def _with_values(session: SessionInterpreter, found: Mapping[str, AnyVariable]) -> list[str]:
     tests = [
-        apply(references.IsVariableInitialized(), x)
-        if isinstance(x, Ref)
-        else apply(variables.VarIsInitializedOp(), x.handle)
+        apply(references.IsVariableInitialized(), x) if isinstance(x, Ref) else apply(VarIsInitializedOp(), x.handle)
         for x in found.values()
     ]
     return [key for key, has_one in zip(found, session.run_aside(Build.from_value((tests, {})), None)) if has_one]
 
 
-def _differences(
-    found: Mapping[str, AnyVariable], arrays: Mapping[str, Array], missing: Sequence[str], unknown: Sequence[str]
-) -> Iterator[str]:
+def _check_fit(
+    session: SessionInterpreter, checkpoint: Checkpoint, found: Mapping[str, AnyVariable], *, whole: bool
+) -> None:
+    absent = {key: x for key, x in found.items() if key not in checkpoint.keys}
+    missing = set(_with_values(session, absent) if whole else absent)
+    faults = []
     for key, x in found.items():
-        node = rendered(x)[0]
-        what = f"{key!r}{f' (made at {node.origin.place})' if node.origin else ''}"
+        origin = rendered(x)[0].origin
+        what = f"{key!r}{f' (made at {origin.place})' if origin else ''}"
         if key in missing:
-            yield f"{what} is not in the file"
-        elif key in arrays and (arrays[key].dtype != x.dtype or not compatible(arrays[key].shape, x.shape)):
-            yield f"{what} is {x.type} here, but {TensorType(arrays[key].dtype, arrays[key].shape)} in the file"
-    yield from (f"{key!r} is in the file, but not in the graph" for key in unknown)
+            faults.append(f"{what} is not in the file")
+        elif key not in absent and not _fits(checkpoint.type(key), x):
+            faults.append(f"{what} is {x.type} here, but {checkpoint.type(key)} in the file")
+    if whole:  # a model that is restored to be used, not trained, has no slots
+        unknown = [key for key in checkpoint.keys if key not in found and ":" not in key]
+        faults += [f"{key!r} is in the file, but not in the graph" for key in unknown]
+    if faults:
+        raise RunError(
+            f"{checkpoint.path} does not fit this graph, so nothing was restored. For a part of it, pass `variables`."
+            + "".join(f"\n  {fault}" for fault in faults)
+        )
 
 
-@Build.do
-def _writes(values: Sequence[tuple[AnyVariable, Array]]) -> BuildDo[tuple[list[Any], dict[Any, Array]]]:
-    writes: list[Any] = []
-    feeds = {}
-    for x, array in values:
-        fed = yield from placeholder(array.shape, array.dtype)
-        feeds[fed] = array
-        writes.append((yield from references.assign(x, fed) if isinstance(x, Ref) else variables.assign(x, fed)))
-    return writes, feeds
+def _fits(stored: TensorType, x: AnyVariable) -> bool:
+    widens = stored.dtype == np.float16 and x.dtype == FLOAT32
+    return (stored.dtype == x.dtype or widens) and compatible(stored.shape, x.shape)
+
+
+def _loading(
+    session: SessionInterpreter, checkpoint: Checkpoint, found: Mapping[str, AnyVariable], origin: Origin | None
+) -> list[Callable[[], None]]:
+    sources = [
+        Source(x, checkpoint.nbytes(key), partial(checkpoint.load, key, as_dtype(x.dtype))) for key, x in found.items()
+    ]
+    return batches(session, sources, origin)
+
+
+def _to_the_end(session: SessionInterpreter, steps: Sequence[Callable[[], None]]) -> None:
+    """Once a step is done the old values are gone, so from then on Ctrl-C has to wait for the rest."""
+    resources, done = session.runtime.resources, 0
+    with resources.lock:
+        try:
+            for step in steps:
+                with resources.all_or_nothing():
+                    step()
+                    done += 1
+        except KeyboardInterrupt:
+            for step in steps[done - 1 :] if done else ():
+                step()
+            raise
+        except Exception as error:
+            if done:
+                error.add_note("Some of the variables have their new values, and the rest do not.")
+            raise
 
 
 def _progress(session: SessionInterpreter) -> tuple[Any, dict[str, int]]:
@@ -181,3 +235,10 @@ def _progress(session: SessionInterpreter) -> tuple[Any, dict[str, int]]:
     with runtime.resources.lock:
         runs = engine.runs(runtime.cache.executables()) if isinstance(engine, AutoEngine) else {}
         return Streams.of(runtime.resources).state(session.state.rendered_node_defs.in_order), runs
+
+
+def _rewind(session: SessionInterpreter, streams: Streams, runs: Mapping[str, int]) -> None:
+    runtime = session.runtime
+    runtime.resources.store[Streams] = streams
+    if isinstance(runtime.engine, AutoEngine):
+        runtime.engine.rewind(runtime.cache.executables(), runs)

@@ -69,7 +69,7 @@ def warn_of_late_slots(state: GraphState, dropped: set[str]) -> None:
         return
     late = {key: x for key, x in keyed(state, None, dropped).items() if key in dropped}
     if late:
-        dropped -= late.keys()
+        dropped.difference_update(late)
         key, slot = next(iter(late.items()))
         origin = rendered(slot)[0].origin
         message = (
