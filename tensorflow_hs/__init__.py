@@ -6,7 +6,7 @@ import typing as _typing
 
 import tensorflow_hs.ops.indexing as _indexing  # noqa: F401  (`x[i]` finds its op by name)
 import tensorflow_hs.ops.methods as _methods  # noqa: F401  (and so does `x.sum()`)
-from tensorflow_hs import layers, lenses, ref
+from tensorflow_hs import layers, lenses, ref, schedules
 from tensorflow_hs.building.apply import OpOptions, apply, apply_many
 from tensorflow_hs.building.context import (
     colocate_with,
@@ -266,16 +266,16 @@ __all__ = [
     "reduce_min", "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "ref", "relu", "relu6", "render",
     "render_value", "rendered_node_defs", "repeat", "reshape", "resize_bilinear", "restore", "reverse",
     "reverse_sequence", "rfft", "rfft2", "rfftn", "rmsprop", "roll", "round", "rsqrt", "run", "run_", "run_build",
-    "run_build_t", "run_session", "save", "scalar_summary", "scatter_nd", "segment_max", "segment_mean", "segment_min",
-    "segment_prod", "segment_sum", "selu", "shape", "sigmoid", "sigmoid_cross_entropy_with_logits", "sign", "silu",
-    "sin", "sinh", "size", "slice", "slogdet", "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign",
-    "sort", "space_to_batch_nd", "space_to_depth", "sparse_segment_sum", "sparse_softmax_cross_entropy_with_logits",
-    "sparse_to_dense", "split", "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient", "subtract",
-    "summaries", "svd", "take_along_axis", "tan", "tanh", "tensor_from_name", "tensor_node_name",
-    "tensor_scatter_nd_add", "tensor_scatter_nd_update", "tile", "to_expr", "to_value", "top_k", "trace",
-    "trainable_variables", "transpose", "tril", "triu", "truncated_normal", "try_session", "unique",
-    "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sum", "unstack",
-    "variable", "where", "with_clipping", "with_control_dependencies", "with_device", "with_name_scope",
+    "run_build_t", "run_session", "save", "scalar_summary", "scatter_nd", "schedules", "segment_max", "segment_mean",
+    "segment_min", "segment_prod", "segment_sum", "selu", "shape", "sigmoid", "sigmoid_cross_entropy_with_logits",
+    "sign", "silu", "sin", "sinh", "size", "slice", "slogdet", "softmax", "softmax_cross_entropy_with_logits",
+    "softplus", "softsign", "sort", "space_to_batch_nd", "space_to_depth", "sparse_segment_sum",
+    "sparse_softmax_cross_entropy_with_logits", "sparse_to_dense", "split", "sqrt", "square", "squared_difference",
+    "squeeze", "stack", "stop_gradient", "subtract", "summaries", "svd", "take_along_axis", "tan", "tanh",
+    "tensor_from_name", "tensor_node_name", "tensor_scatter_nd_add", "tensor_scatter_nd_update", "tile", "to_expr",
+    "to_value", "top_k", "trace", "trainable_variables", "transpose", "tril", "triu", "truncated_normal", "try_session",
+    "unique", "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sum",
+    "unstack", "variable", "where", "with_clipping", "with_control_dependencies", "with_device", "with_name_scope",
     "with_node_dependencies", "with_state_lens", "write_graph_def", "write_records", "write_saved_model",
     "zero_initialized_variable", "zeros", "zeros_like", "zeta",
 ]  # fmt: skip
