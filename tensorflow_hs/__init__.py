@@ -195,7 +195,7 @@ from tensorflow_hs.ops.variables import (
 )
 from tensorflow_hs.ops.windows import dynamic_slice, dynamic_update_slice
 from tensorflow_hs.running.plan import NodeRun
-from tensorflow_hs.session.checkpoints import restore, save
+from tensorflow_hs.session.checkpoints import load_variables, restore, save
 from tensorflow_hs.session.monad import Session, SessionDo, extend, run, run_
 from tensorflow_hs.session.opening import OpenSession, open_session, run_session, try_session
 from tensorflow_hs.session.producers import async_prod_nodes
@@ -254,30 +254,30 @@ __all__ = [
     "group", "he_normal", "he_uniform", "histogram_fixed_width", "histogram_summary", "hoist_build_t", "identity",
     "ifft", "ifft2", "ifftn", "imag", "image_summary", "implicit_name", "initialized_value", "initialized_variable",
     "irfft", "irfft2", "irfftn", "is_finite", "is_inf", "is_nan", "l2_loss", "layers", "leaky_relu", "lenses", "less",
-    "less_equal", "lgamma", "linspace", "load_saved_model", "log", "log1p", "log_softmax", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "lookup_node", "make_queue", "matmul", "matrix_band_part", "matrix_determinant",
-    "matrix_diag", "matrix_diag_part", "matrix_inverse", "matrix_set_diag", "matrix_solve", "matrix_transpose",
-    "matrix_triangular_solve", "max_pool", "maximum", "merge_all_summaries", "minimize_with", "minimum", "modify_state",
-    "moments", "momentum", "multiply", "negative", "no_op", "norm", "not_equal", "one_hot", "ones", "ones_like",
-    "op_attr", "op_control_inputs", "op_def", "op_def_with_name", "op_inputs", "op_name", "op_type", "open_session",
-    "pad", "placeholder", "polygamma", "pow", "pure_op", "qr", "random_categorical", "random_normal",
-    "random_permutation", "random_uniform", "range", "rank", "read_checkpoint", "read_graph_def", "read_records",
-    "read_value", "real", "reciprocal", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean",
-    "reduce_min", "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "ref", "relu", "relu6", "render",
-    "render_value", "rendered_node_defs", "repeat", "reshape", "resize_bilinear", "restore", "reverse",
-    "reverse_sequence", "rfft", "rfft2", "rfftn", "rmsprop", "roll", "round", "rsqrt", "run", "run_", "run_build",
-    "run_build_t", "run_session", "save", "scalar_summary", "scatter_nd", "schedules", "segment_max", "segment_mean",
-    "segment_min", "segment_prod", "segment_sum", "selu", "shape", "sigmoid", "sigmoid_cross_entropy_with_logits",
-    "sign", "silu", "sin", "sinh", "size", "slice", "slogdet", "softmax", "softmax_cross_entropy_with_logits",
-    "softplus", "softsign", "sort", "space_to_batch_nd", "space_to_depth", "sparse_segment_sum",
-    "sparse_softmax_cross_entropy_with_logits", "sparse_to_dense", "split", "sqrt", "square", "squared_difference",
-    "squeeze", "stack", "stop_gradient", "subtract", "summaries", "svd", "take_along_axis", "tan", "tanh",
-    "tensor_from_name", "tensor_node_name", "tensor_scatter_nd_add", "tensor_scatter_nd_update", "tile", "to_expr",
-    "to_value", "top_k", "trace", "trainable_variables", "transpose", "tril", "triu", "truncated_normal", "try_session",
-    "unique", "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sum",
-    "unstack", "variable", "where", "with_clipping", "with_control_dependencies", "with_device", "with_name_scope",
-    "with_node_dependencies", "with_state_lens", "write_graph_def", "write_records", "write_saved_model",
-    "zero_initialized_variable", "zeros", "zeros_like", "zeta",
+    "less_equal", "lgamma", "linspace", "load_saved_model", "load_variables", "log", "log1p", "log_softmax",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "lookup_node", "make_queue", "matmul",
+    "matrix_band_part", "matrix_determinant", "matrix_diag", "matrix_diag_part", "matrix_inverse", "matrix_set_diag",
+    "matrix_solve", "matrix_transpose", "matrix_triangular_solve", "max_pool", "maximum", "merge_all_summaries",
+    "minimize_with", "minimum", "modify_state", "moments", "momentum", "multiply", "negative", "no_op", "norm",
+    "not_equal", "one_hot", "ones", "ones_like", "op_attr", "op_control_inputs", "op_def", "op_def_with_name",
+    "op_inputs", "op_name", "op_type", "open_session", "pad", "placeholder", "polygamma", "pow", "pure_op", "qr",
+    "random_categorical", "random_normal", "random_permutation", "random_uniform", "range", "rank", "read_checkpoint",
+    "read_graph_def", "read_records", "read_value", "real", "reciprocal", "reduce_all", "reduce_any",
+    "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum",
+    "reduce_variance", "ref", "relu", "relu6", "render", "render_value", "rendered_node_defs", "repeat", "reshape",
+    "resize_bilinear", "restore", "reverse", "reverse_sequence", "rfft", "rfft2", "rfftn", "rmsprop", "roll", "round",
+    "rsqrt", "run", "run_", "run_build", "run_build_t", "run_session", "save", "scalar_summary", "scatter_nd",
+    "schedules", "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum", "selu", "shape",
+    "sigmoid", "sigmoid_cross_entropy_with_logits", "sign", "silu", "sin", "sinh", "size", "slice", "slogdet",
+    "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign", "sort", "space_to_batch_nd",
+    "space_to_depth", "sparse_segment_sum", "sparse_softmax_cross_entropy_with_logits", "sparse_to_dense", "split",
+    "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient", "subtract", "summaries", "svd",
+    "take_along_axis", "tan", "tanh", "tensor_from_name", "tensor_node_name", "tensor_scatter_nd_add",
+    "tensor_scatter_nd_update", "tile", "to_expr", "to_value", "top_k", "trace", "trainable_variables", "transpose",
+    "tril", "triu", "truncated_normal", "try_session", "unique", "unsorted_segment_max", "unsorted_segment_min",
+    "unsorted_segment_prod", "unsorted_segment_sum", "unstack", "variable", "where", "with_clipping",
+    "with_control_dependencies", "with_device", "with_name_scope", "with_node_dependencies", "with_state_lens",
+    "write_graph_def", "write_records", "write_saved_model", "zero_initialized_variable", "zeros", "zeros_like", "zeta",
 ]  # fmt: skip
 
 if not _typing.TYPE_CHECKING:  # so that mypy still reports a misspelt name
