@@ -199,6 +199,7 @@ from tensorflow_hs.session.checkpoints import load_variables, restore, save
 from tensorflow_hs.session.monad import Session, SessionDo, extend, run, run_
 from tensorflow_hs.session.opening import OpenSession, open_session, run_session, try_session
 from tensorflow_hs.session.producers import async_prod_nodes
+from tensorflow_hs.session.values import set_values
 from tensorflow_hs.train.clipping import clip_by_global_norm, global_norm, with_clipping
 from tensorflow_hs.train.initializers import glorot_normal, glorot_uniform, he_normal, he_uniform
 from tensorflow_hs.train.minimize import Minimizer, minimize_with
@@ -267,8 +268,8 @@ __all__ = [
     "reduce_variance", "ref", "relu", "relu6", "render", "render_value", "rendered_node_defs", "repeat", "reshape",
     "resize_bilinear", "restore", "reverse", "reverse_sequence", "rfft", "rfft2", "rfftn", "rmsprop", "roll", "round",
     "rsqrt", "run", "run_", "run_build", "run_build_t", "run_session", "save", "scalar_summary", "scatter_nd",
-    "schedules", "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum", "selu", "shape",
-    "sigmoid", "sigmoid_cross_entropy_with_logits", "sign", "silu", "sin", "sinh", "size", "slice", "slogdet",
+    "schedules", "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum", "selu", "set_values",
+    "shape", "sigmoid", "sigmoid_cross_entropy_with_logits", "sign", "silu", "sin", "sinh", "size", "slice", "slogdet",
     "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign", "sort", "space_to_batch_nd",
     "space_to_depth", "sparse_segment_sum", "sparse_softmax_cross_entropy_with_logits", "sparse_to_dense", "split",
     "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient", "subtract", "summaries", "svd",
