@@ -204,6 +204,7 @@ from tensorflow_hs.train.clipping import clip_by_global_norm, global_norm, with_
 from tensorflow_hs.train.initializers import glorot_normal, glorot_uniform, he_normal, he_uniform
 from tensorflow_hs.train.minimize import Minimizer, minimize_with
 from tensorflow_hs.train.minimizers import adagrad, adam, adamw, gradient_descent, momentum, rmsprop
+from tensorflow_hs.train.optimizer import Optimizer, optimizer
 from tensorflow_hs.train.trainable import trainable_variables
 from tensorflow_hs.transforms.gradients import gradients
 
@@ -236,9 +237,9 @@ _LAZY_MODULES = {
 __all__ = [
     "Build", "BuildDo", "BuildError", "BuildT", "BuildTDo", "ControlNode", "DTypeError", "Elementwise", "Error",
     "EventWriter", "Expr", "FormatError", "GraphDef", "GraphState", "Lazy", "Lens", "Minimizer", "NodeDef", "NodeRun",
-    "Op", "OpDef", "OpOptions", "OpParams", "OpResult", "OpenSession", "Output", "Picture", "Profile", "Queue", "Ref",
-    "RunError", "Session", "SessionDo", "ShapeError", "Signature", "Tensor", "TensorLike", "TensorType", "Trace",
-    "TraceStep", "Unique", "Value", "Variable", "abs", "acos", "acosh", "adagrad", "adam", "adamw", "add",
+    "Op", "OpDef", "OpOptions", "OpParams", "OpResult", "OpenSession", "Optimizer", "Output", "Picture", "Profile",
+    "Queue", "Ref", "RunError", "Session", "SessionDo", "ShapeError", "Signature", "Tensor", "TensorLike", "TensorType",
+    "Trace", "TraceStep", "Unique", "Value", "Variable", "abs", "acos", "acosh", "adagrad", "adam", "adamw", "add",
     "add_graph_def", "add_initializer", "add_n", "add_new_op", "add_summary", "angle", "apply", "apply_many", "argmax",
     "argmin", "argsort", "argwhere", "as_graph_def", "asin", "asinh", "assign", "assign_add", "async_prod_nodes",
     "atan", "atan2", "atanh", "avg_pool", "batch_normalization", "batch_to_space_nd", "bias_add", "bincount",
@@ -261,9 +262,9 @@ __all__ = [
     "matrix_solve", "matrix_transpose", "matrix_triangular_solve", "max_pool", "maximum", "merge_all_summaries",
     "minimize_with", "minimum", "modify_state", "moments", "momentum", "multiply", "negative", "no_op", "norm",
     "not_equal", "one_hot", "ones", "ones_like", "op_attr", "op_control_inputs", "op_def", "op_def_with_name",
-    "op_inputs", "op_name", "op_type", "open_session", "pad", "placeholder", "polygamma", "pow", "pure_op", "qr",
-    "random_categorical", "random_normal", "random_permutation", "random_uniform", "range", "rank", "read_checkpoint",
-    "read_graph_def", "read_records", "read_value", "real", "reciprocal", "reduce_all", "reduce_any",
+    "op_inputs", "op_name", "op_type", "open_session", "optimizer", "pad", "placeholder", "polygamma", "pow", "pure_op",
+    "qr", "random_categorical", "random_normal", "random_permutation", "random_uniform", "range", "rank",
+    "read_checkpoint", "read_graph_def", "read_records", "read_value", "real", "reciprocal", "reduce_all", "reduce_any",
     "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum",
     "reduce_variance", "ref", "relu", "relu6", "render", "render_value", "rendered_node_defs", "repeat", "reshape",
     "resize_bilinear", "restore", "reverse", "reverse_sequence", "rfft", "rfft2", "rfftn", "rmsprop", "roll", "round",
