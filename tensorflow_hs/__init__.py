@@ -204,6 +204,7 @@ from tensorflow_hs.train.clipping import clip_by_global_norm, global_norm, with_
 from tensorflow_hs.train.initializers import glorot_normal, glorot_uniform, he_normal, he_uniform
 from tensorflow_hs.train.minimize import Minimizer, minimize_with
 from tensorflow_hs.train.minimizers import adagrad, adam, adamw, gradient_descent, momentum, rmsprop
+from tensorflow_hs.train.models import describe, variables_of
 from tensorflow_hs.train.optimizer import Optimizer, optimizer
 from tensorflow_hs.train.trainable import trainable_variables
 from tensorflow_hs.transforms.gradients import gradients
@@ -246,8 +247,8 @@ __all__ = [
     "broadcast_to", "build_list_op", "build_op", "cast", "ceil", "check_numerics", "cholesky", "clip_by_global_norm",
     "clip_by_value", "collect_all_summaries", "colocate_with", "complex", "concat", "conj", "constant", "conv1d",
     "conv2d", "conv2d_transpose", "conv3d", "cos", "cosh", "create_variable", "cross", "cumprod", "cumsum",
-    "custom_gradient", "debug_print", "decode_example", "depth_to_space", "depthwise_conv2d", "dequeue", "digamma",
-    "divide", "divide_no_nan", "draw", "dropout", "dynamic_partition", "dynamic_slice", "dynamic_stitch",
+    "custom_gradient", "debug_print", "decode_example", "depth_to_space", "depthwise_conv2d", "dequeue", "describe",
+    "digamma", "divide", "divide_no_nan", "draw", "dropout", "dynamic_partition", "dynamic_slice", "dynamic_stitch",
     "dynamic_update_slice", "eigh", "einsum", "elu", "embedding_lookup", "encode_example", "encode_output", "enqueue",
     "eq_length_guard", "equal", "erf", "erfc", "eval_build", "eval_build_t", "event_writer", "exp", "expand_dims",
     "explicit_name", "expm1", "extend", "eye", "fft", "fft2", "fftn", "fill", "floor", "floordiv", "floormod",
@@ -277,7 +278,7 @@ __all__ = [
     "take_along_axis", "tan", "tanh", "tensor_from_name", "tensor_node_name", "tensor_scatter_nd_add",
     "tensor_scatter_nd_update", "tile", "to_expr", "to_value", "top_k", "trace", "trainable_variables", "transpose",
     "tril", "triu", "truncated_normal", "try_session", "unique", "unsorted_segment_max", "unsorted_segment_min",
-    "unsorted_segment_prod", "unsorted_segment_sum", "unstack", "variable", "where", "with_clipping",
+    "unsorted_segment_prod", "unsorted_segment_sum", "unstack", "variable", "variables_of", "where", "with_clipping",
     "with_control_dependencies", "with_device", "with_name_scope", "with_node_dependencies", "with_state_lens",
     "write_graph_def", "write_records", "write_saved_model", "zero_initialized_variable", "zeros", "zeros_like", "zeta",
 ]  # fmt: skip
