@@ -31,6 +31,11 @@ class Foreign:
     data: bytes
     foreign: ClassVar[bool] = True
 
+    def functions(self) -> list[str]:
+        """The names of the functions that it holds, if any."""
+        proto = parse("AttrValue", self.data)
+        return [proto.func.name] if proto.HasField("func") else [function.name for function in proto.list.func]
+
     def __repr__(self) -> str:
         return f"<{textwrap.shorten(str(parse('AttrValue', self.data))[:1000], 80)}>"
 

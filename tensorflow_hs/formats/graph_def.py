@@ -16,7 +16,7 @@ from tensorflow_hs.errors import BuildError, FormatError
 from tensorflow_hs.formats import summaries as summaries  # A graph from a file may hold these ops.
 from tensorflow_hs.formats.attributes import Foreign, read_attribute, write_attribute
 from tensorflow_hs.formats.files import PathLike, explained, read_text
-from tensorflow_hs.formats.limits import MAX_EXPANDED_BYTES, Allowance
+from tensorflow_hs.formats.limits import MAX_CALL_DEPTH, MAX_EXPANDED_BYTES, MAX_NODES, Allowance, Limits
 from tensorflow_hs.formats.messages import Message, has_misfit_fields, parse, parse_text, serialize
 from tensorflow_hs.graph.attrs import Attrs, key_of
 from tensorflow_hs.graph.records import GraphDef, NodeDef
@@ -35,13 +35,15 @@ class Remainder:
     """The fields that we do not read, and each attribute that we would have spelled another way."""
     library: bytes
     """The graph's functions, if the node calls one. They go with it into any other graph."""
+    limits: Limits = Limits()
+    """Those that hold when the functions are inlined."""
 
 
 class NodeReader:
     """Reads the nodes of one file."""
 
-    def __init__(self, producer: int, allowance: Allowance) -> None:
-        self._producer, self._allowance = producer, allowance
+    def __init__(self, producer: int, limits: Limits) -> None:
+        self._producer, self.limits, self.allowance = producer, limits, Allowance(limits.max_expanded_bytes)
         self._seen: dict[bytes, tuple[Any, bool]] = {}
         self._shared: dict[tuple[object, ...], Attrs] = {}
 
@@ -52,13 +54,13 @@ class NodeReader:
         if data == b"\x3a\x00" and self._is_old_placeholder(node, key):  # shape {}
             return None, False
         if (found := self._seen.get(data)) is None:
-            spent = self._allowance.spent
+            spent = self.allowance.spent
             try:
-                value = read_attribute(proto, self._allowance)
+                value = read_attribute(proto, self.allowance)
             except FormatError as error:
                 raise error.about(f"in attribute {key!r} of node {node.name!r},") from None
             found = value, isinstance(value, Foreign) or write_attribute(value).SerializeToString() == data
-            if len(data) < 256 and spent == self._allowance.spent:  # Most attributes are a few, over and over.
+            if len(data) < 256 and spent == self.allowance.spent:  # Most attributes are a few, over and over.
                 self._seen[data] = found
         return found
 
@@ -82,7 +84,7 @@ class NodeReader:
         for field in ("name", "op", "input", "device"):
             proto.ClearField(field)
         rest, library = proto.SerializeToString(), library if calls else b""
-        unknown = Remainder(rest, library) if rest or library else None
+        unknown = Remainder(rest, library, self.limits) if rest or library else None
         return self.charged(NodeDef(name, op, inputs, device, self._attrs(attr), unknown=unknown))
 
     def charged(self, node: NodeDef) -> NodeDef:
@@ -92,7 +94,7 @@ class NodeReader:
             count = 0
             with suppress(BuildError, TypeError):  # A node that makes no sense is refused when it joins a graph.
                 count = definition_of(node.op, node.attr, None, None).outputs or 0
-            self._allowance.spend(count * _OUTPUT_BYTES, f"the node {node.name!r}, with its {count:,} outputs,")
+            self.allowance.spend(count * _OUTPUT_BYTES, f"the node {node.name!r}, with its {count:,} outputs,")
         return node
 
     def _attrs(self, attr: dict[str, Any]) -> Attrs:
@@ -105,10 +107,10 @@ class NodeReader:
         return self._shared[key]
 
 
-def _from_message(proto: Message, max_expanded_bytes: int) -> GraphDef:
+def _from_message(proto: Message, limits: Limits) -> GraphDef:
     if has_misfit_fields(proto):
         raise FormatError("it is another kind of message. If it is a SavedModel, give its folder to load_saved_model.")
-    reader = NodeReader(proto.versions.producer, Allowance(max_expanded_bytes))
+    reader = NodeReader(proto.versions.producer, limits)
     functions = {function.signature.name for function in proto.library.function}
     library = serialize(proto.library)
     nodes = [reader.node(node, functions, library) for node in proto.node]
@@ -118,12 +120,18 @@ def _from_message(proto: Message, max_expanded_bytes: int) -> GraphDef:
     return GraphDef(nodes, unknown=serialize(proto))
 
 
-def graph_from_bytes(data: bytes, *, max_expanded_bytes: int = MAX_EXPANDED_BYTES) -> GraphDef:
+def graph_from_bytes(
+    data: bytes,
+    *,
+    max_expanded_bytes: int = MAX_EXPANDED_BYTES,
+    max_nodes: int = MAX_NODES,
+    max_call_depth: int = MAX_CALL_DEPTH,
+) -> GraphDef:
     """What `GraphDef.from_bytes` does."""
     with explained("Cannot read the graph:"):
         if not isinstance(data, bytes | bytearray | memoryview):
             raise FormatError(f"it must be bytes, not {type(data).__name__}. To read a file, use read_graph_def.")
-        return _from_message(parse("GraphDef", bytes(data)), max_expanded_bytes)
+        return _from_message(parse("GraphDef", bytes(data)), Limits(max_expanded_bytes, max_nodes, max_call_depth))
 
 
 def is_text(path: PathLike) -> bool:
@@ -131,11 +139,29 @@ def is_text(path: PathLike) -> bool:
     return Path(path).suffix.lower() in _TEXT_SUFFIXES
 
 
-def read_graph_def(path: PathLike, *, max_expanded_bytes: int = MAX_EXPANDED_BYTES) -> GraphDef:
-    """The graph in one of TensorFlow's files: text if the name ends in `.pbtxt`, and otherwise binary.
+def read_graph_def(
+    path: PathLike,
+    *,
+    max_expanded_bytes: int = MAX_EXPANDED_BYTES,
+    max_nodes: int = MAX_NODES,
+    max_call_depth: int = MAX_CALL_DEPTH,
+) -> GraphDef:
+    """The graph in one of TensorFlow's files, to give to `add_graph_def`.
 
-    A constant may list fewer values than its shape holds. Those that it leaves out may take `max_expanded_bytes`,
-    over the whole file.
+    Args:
+        path: The file: text if its name ends in `.pbtxt`, and otherwise binary.
+        max_expanded_bytes: The memory that the file may ask for beyond what it spells out, as when a constant lists
+            fewer values than its shape holds.
+        max_nodes: The nodes that its function calls may come to, when `add_graph_def` inlines them.
+        max_call_depth: How deep those calls may nest.
+
+    Example:
+        >>> import tempfile
+        >>> import tensorflow_hs as hs
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     hs.write_graph_def(hs.as_graph_def(hs.placeholder([], name="x")), f"{folder}/graph.pb")
+        ...     [node.name for node in read_graph_def(f"{folder}/graph.pb").node]
+        ['x']
     """
     with explained(f"Cannot read the graph in {path}:"):
         if is_text(path):
@@ -148,6 +174,4 @@ def read_graph_def(path: PathLike, *, max_expanded_bytes: int = MAX_EXPANDED_BYT
                 raise FormatError(f"{error.message} {remedy}") from error
         if not proto.ByteSize():
             raise FormatError("it is empty.")
-        return _from_message(proto, max_expanded_bytes)
-
-
+        return _from_message(proto, Limits(max_expanded_bytes, max_nodes, max_call_depth))

@@ -12,7 +12,7 @@ from tensorflow_hs.errors import Error, FormatError
 from tensorflow_hs.formats.attributes import write_attribute
 from tensorflow_hs.formats.files import PathLike, explained
 from tensorflow_hs.formats.graph_def import NodeReader, Remainder, is_text
-from tensorflow_hs.formats.limits import Allowance
+from tensorflow_hs.formats.limits import Limits
 from tensorflow_hs.formats.messages import Message, as_text, new, parse, serialize
 from tensorflow_hs.graph.attrs import key_of
 from tensorflow_hs.graph.op import Op
@@ -28,7 +28,7 @@ class _GraphWriter:
         unread = graph.unknown
         self.proto = new("GraphDef", versions={"producer": PRODUCER}) if unread is None else parse("GraphDef", unread)
         self._to_run = to_run
-        self._reader = NodeReader(self.proto.versions.producer, Allowance(sys.maxsize))
+        self._reader = NodeReader(self.proto.versions.producer, Limits(sys.maxsize))
         self._written: dict[object, Message] = {}
         self._libraries = {b"", serialize(self.proto.library)}
         for node in graph.node:

@@ -114,7 +114,14 @@ SCHEMA = {
     "SavedModel": "1 saved_model_schema_version:int64 2 meta_graphs:[MetaGraphDef]",
     "MetaGraphDef": """1 meta_info_def:MetaInfoDef 2 graph_def:GraphDef 3 saver_def:SaverDef
         4 collection_def:{string,CollectionDef} 5 signature_def:{string,SignatureDef}
-        6 asset_file_def:[AssetFileDef]""",
+        6 asset_file_def:[AssetFileDef] 7 object_graph_def:SavedObjectGraph""",
+    "SavedObjectGraph": "1 nodes:[SavedObject] 2 concrete_functions:{string,SavedConcreteFunction}",
+    "SavedObject": "12 captured_tensor:CapturedTensor",
+    "CapturedTensor": "1 name:string",
+    "SavedConcreteFunction": "2 bound_inputs:[int32] 4 output_signature:StructuredValue",
+    "StructuredValue": "1 none_value:NoneValue?kind 51 list_value:Values?kind 52 tuple_value:Values?kind",
+    "NoneValue": "",
+    "Values": "1 values:[StructuredValue]",
     "MetaInfoDef": "2 stripped_op_list:OpList 4 tags:[string]",
     "OpList": "1 op:[OpDef]",
     "SaverDef": "1 filename_tensor_name:string 2 save_tensor_name:string 3 restore_op_name:string 7 version:int32",

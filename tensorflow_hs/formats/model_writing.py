@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorflow_hs.building.apply import apply_many
 from tensorflow_hs.building.constants import snapshot
 from tensorflow_hs.building.monad import Build, BuildDo, run_build
 from tensorflow_hs.building.state import render
@@ -25,6 +26,7 @@ from tensorflow_hs.formats.checkpoint_writing import write_tensors
 from tensorflow_hs.formats.files import PathLike, explained
 from tensorflow_hs.formats.graph_writing import graph_message
 from tensorflow_hs.formats.messages import Message, new, serialize
+from tensorflow_hs.formats.ops.tables import HashTableV2, LookupTableExportV2
 from tensorflow_hs.formats.tensors import dtype_number, write_shape
 from tensorflow_hs.formats.widening import widened
 from tensorflow_hs.graph.dtypes import DATA, STRING, Array
@@ -79,10 +81,12 @@ def write_saved_model(
         (fed, results), state = run_build(_rendered(given, wanted), session.state.in_context_of(EMPTY))
         model = _Model(state.rendered_node_defs, fed, results)
         reads = [read_value(Variable(x)) if isinstance(x, Value) else x for x in map(output_of, model.variables)]
-        values = session.run_aside(Build.from_value((reads, {})), origin)
+        exports = [part for node in model.tables for part in apply_many(LookupTableExportV2(), output_of(node))]
+        values = session.run_aside(Build.from_value(([*reads, *exports], {})), origin)
         arrays = {node.name: np.asarray(value, x.dtype) for node, x, value in zip(model.variables, reads, values)}
         with explained(f"Cannot write the model to {path}:"):
-            data = serialize(new("SavedModel", saved_model_schema_version=1, meta_graphs=[model.message(arrays)]))
+            meta_graph = model.message(arrays, values[len(reads) :])
+            data = serialize(new("SavedModel", saved_model_schema_version=1, meta_graphs=[meta_graph]))
             with _replacing_folder(Path(path)) as folder:
                 (folder / "variables").mkdir()
                 if arrays:
@@ -127,14 +131,15 @@ class _Model:
             raise BuildError(f"Two of the inputs {list(inputs)} are one tensor. Give it once.")
         self._nodes = ancestors(graph.__getitem__, map(_spelled, outputs.values()), self._placeholders)
         self.variables = [node for node in self._nodes if isinstance(node.definition, Declaration)]
+        self.tables = [node for node in self._nodes if isinstance(node.definition, HashTableV2)]
         for node in self._nodes:
             if node.op == "Placeholder":
                 raise BuildError(f"The outputs need the placeholder {node.name!r}. Add it to `inputs`.", node.origin)
             if node.definition.takes_ref and node.definition.effect is Effect.WRITE:
                 raise BuildError(f"{node.op} {node.name!r} writes a Ref, which TensorFlow 2 lacks. Use `hs.variable`.")
 
-    def message(self, values: Mapping[str, Array]) -> Message:
-        """The `MetaGraphDef`."""
+    def message(self, values: Mapping[str, Array], entries: Sequence[Array]) -> Message:
+        """The `MetaGraphDef`, given the variables' values, and the keys and values of each table in turn."""
         nodes = [_placeholder(name, x.type) for name, x in zip(self._placeholders.values(), self._inputs.values())] + [
             part for node in self._nodes for part in self._written(node)
         ]
@@ -151,6 +156,9 @@ class _Model:
             listed = [serialize(_variable_def(_handle(node), values[node.name])) for node in self.variables]
             for collection in ("variables", "trainable_variables"):
                 model.collection_def[collection].bytes_list.value.extend(listed)
+        if self.tables:
+            nodes += _filling(self.tables, entries)
+            model.collection_def["saved_model_main_op"].node_list.value.append("saved.fill")
         model.graph_def.CopyFrom(graph_message(GraphDef(nodes)))
         return model
 
@@ -210,6 +218,18 @@ def _saver(values: Mapping[str, Array], handles: Sequence[str]) -> Iterator[Node
         yield NodeDef(f"{handle}.assign", "AssignVariableOp", [handle, f"saved.read:{index}"], attr={"dtype": dtype})
         yield NodeDef(f"{handle}.read", "ReadVariableOp", [handle], attr={"dtype": dtype})
     yield NodeDef("saved.restore", "NoOp", [f"^{handle}.assign" for handle in handles])
+
+
+def _filling(tables: Sequence[NodeDef], entries: Sequence[Array]) -> Iterator[NodeDef]:
+    """The nodes that fill the lookup tables of an imported model from constants."""
+    for table, keys, values in zip(tables, entries[::2], entries[1::2]):
+        names = [f"{table.name}.saved_keys", f"{table.name}.saved_values"]
+        yield from (
+            NodeDef(name, "Const", attr={"dtype": x.dtype, "value": x}) for name, x in zip(names, [keys, values])
+        )
+        op = "LookupTableInsertV2" if table.op.startswith("Mutable") else "LookupTableImportV2"
+        yield NodeDef(f"{table.name}.fill", op, [table.name, *names], attr={"Tin": keys.dtype, "Tout": values.dtype})
+    yield NodeDef("saved.fill", "NoOp", [f"^{table.name}.fill" for table in tables])
 
 
 def _variable_def(handle: str, value: Array) -> Message:

@@ -14,7 +14,7 @@ import numpy as np
 
 from tensorflow_hs.errors import FormatError
 from tensorflow_hs.formats.checkpoint import Guard, read_tensors
-from tensorflow_hs.formats.functions import needed
+from tensorflow_hs.formats.converting.bodies import needed
 from tensorflow_hs.graph.dtypes import STRING, Array, dtype_name
 from tensorflow_hs.graph.records import NodeDef, Output, node_name
 from tensorflow_hs.graph.shapes import Dims, compatible, show

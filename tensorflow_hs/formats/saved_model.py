@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,18 +13,23 @@ from typing import cast
 import numpy as np
 
 from tensorflow_hs.building.draft import check_name
-from tensorflow_hs.building.importing import add_graph_def
 from tensorflow_hs.building.monad import Build
 from tensorflow_hs.building.state import get_state, tensor_from_name
 from tensorflow_hs.building.tensor import Ref, Tensor, Value, Variable
-from tensorflow_hs.errors import FormatError
+from tensorflow_hs.errors import FormatError, RunError
 from tensorflow_hs.formats.attributes import read_attribute
+from tensorflow_hs.formats.converting.adding import add_converted
+from tensorflow_hs.formats.converting.bodies import behind, needed
 from tensorflow_hs.formats.files import PathLike, explained, read_text
-from tensorflow_hs.formats.functions import Inliner, needed
-from tensorflow_hs.formats.limits import MAX_CALL_DEPTH, MAX_EXPANDED_BYTES, MAX_NODES, Allowance
+from tensorflow_hs.formats.functions import Inliner
+from tensorflow_hs.formats.graph_def import NodeReader
+from tensorflow_hs.formats.library import CustomGradient, Library, by_name, output_of_call
+from tensorflow_hs.formats.limits import MAX_CALL_DEPTH, MAX_EXPANDED_BYTES, MAX_NODES, Allowance, Limits
 from tensorflow_hs.formats.messages import Message, new, parse, parse_text
 from tensorflow_hs.formats.restoring import Restoration, restoration, writes_to
+from tensorflow_hs.formats.vocabularies import with_vocabularies
 from tensorflow_hs.graph.dtypes import STRING
+from tensorflow_hs.graph.op import find_op
 from tensorflow_hs.graph.records import ControlNode, GraphDef, NodeDef, node_name
 from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.session.monad import Session, SessionDo, run_
@@ -74,16 +80,33 @@ def load_saved_model(
 ) -> Session[dict[str, Signature]]:
     """Adds a model from `tf.saved_model.save`, Keras's `export` or TF1 to the session, and gives its signatures.
 
-    Its nodes go under the scope `name`, or `name_1` and so on if that is in use, so each load has variables of its
-    own. `tags` picks one of several graphs; by default it is the only one, or the one tagged "serve".
+    Its variables are restored and its lookup tables filled, so it is ready to run, or to train further.
+
+    Args:
+        path: The model's folder.
+        tags: Picks one of several graphs. By default it is the only one, or the one tagged "serve".
+        name: The scope of its nodes. If that is in use it is `name_1` and so on, so each load has its own variables.
+        max_expanded_bytes: The memory that the model may ask for beyond what its files spell out.
+        max_nodes: The nodes that it may have, with its function calls inlined.
+        max_call_depth: How deep those calls may nest.
+
+    Example:
+        >>> import tempfile
+        >>> import tensorflow_hs as hs
+        >>> with tempfile.TemporaryDirectory() as folder, hs.open_session() as s:
+        ...     x = s.perform(hs.placeholder([]))
+        ...     s.perform(hs.write_saved_model(folder, {"x": x}, {"y": 2 * x}))
+        ...     signature = s.perform(load_saved_model(folder))["serving_default"]
+        ...     s.run(signature.outputs["y"], {signature.inputs["x"]: 4})
+        np.float32(8.0)
     """
     wanted = None if tags is None else frozenset([tags] if isinstance(tags, str) else tags)
 
     def read() -> _Model:
         with explained(f"Cannot load the model in {path}:"):
             folder = _Folder(Path(path))
-            meta_graph, allowance = _choose(folder.saved_model(), wanted), Allowance(max_expanded_bytes)
-            return _read(folder, meta_graph, Inliner(meta_graph, allowance, max_nodes, max_call_depth), allowance)
+            limits = Limits(max_expanded_bytes, max_nodes, max_call_depth)
+            return _read(folder, _choose(folder.saved_model(), wanted), limits)
 
     return Session.lift_io(read).bind(lambda model: _add(model, name))
 
@@ -125,27 +148,70 @@ def _choose(model: Message, tags: frozenset[str] | None) -> Message:
     return graphs[tags]
 
 
-def _read(folder: _Folder, meta_graph: Message, inliner: Inliner, allowance: Allowance) -> _Model:
+class _Graph:
+    """A model's graph, whose parts are read and flattened as they are asked for."""
+
+    def __init__(self, meta_graph: Message, limits: Limits) -> None:
+        graph, ops = meta_graph.graph_def, meta_graph.meta_info_def.stripped_op_list.op
+        self.reader = NodeReader(graph.versions.producer, limits)
+        self._library = Library(graph.library, ops, self.reader, dict(_custom_gradients(meta_graph)))
+        self._inliner = Inliner(self._library)
+        self._nodes = by_name("node", [(node.name, node) for node in graph.node])
+
+    def flat_name(self, tensor: str) -> str:
+        """What a tensor is called once calls are inlined."""
+        name, _, index = tensor.partition(":")
+        is_call = not name.startswith("^") and self._library.is_call(self._find(name).op)
+        return output_of_call(name, index or 0) if is_call else tensor
+
+    def flatten(self, roots: Iterable[str]) -> dict[str, NodeDef]:
+        """The nodes that the roots need, by name, with no calls among them."""
+        names = needed(lambda name: self._find(name).input, roots)
+        return self._inliner.inlined([self._library.node(self._nodes[name], self.flat_name) for name in names])
+
+    def _find(self, name: str) -> Message:
+        if name not in self._nodes:
+            raise FormatError(f"the graph refers to a node {name!r}, which is missing.")
+        return self._nodes[name]
+
+
+def _custom_gradients(meta_graph: Message) -> Iterator[tuple[str, CustomGradient]]:
+    """The model's Python objects say what each gradient function captures, and which of its results are None."""
+    objects = meta_graph.object_graph_def
+    for each in meta_graph.graph_def.library.registered_gradients:
+        if each.gradient_func in objects.concrete_functions:
+            function = objects.concrete_functions[each.gradient_func]
+            bound = function.bound_inputs
+            captures = [objects.nodes[at].captured_tensor.name for at in bound if 0 <= at < len(objects.nodes)]
+            results = [*function.output_signature.list_value.values, *function.output_signature.tuple_value.values]
+            places = [at for at, result in enumerate(results) if not result.HasField("none_value")]
+            yield each.registered_op_type, CustomGradient(each.gradient_func, places, captures)
+
+
+def _read(folder: _Folder, meta_graph: Message, limits: Limits) -> _Model:
+    whole = _Graph(meta_graph, limits)
+
     def names(infos: Mapping[str, Message]) -> dict[str, str]:
-        return {key: inliner.flat_name(name) for at in sorted(infos) for key, name in _tensor_names(at, infos[at])}
+        return {key: whole.flat_name(name) for at in sorted(infos) for key, name in _tensor_names(at, infos[at])}
 
     declared = {key: each for key, each in sorted(meta_graph.signature_def.items()) if key not in _NOT_SIGNATURES}
     infos = [item for each in declared.values() for item in (*each.inputs.items(), *each.outputs.items())]
     init_ops = _init_ops(meta_graph)
-    graph = inliner.flatten([*(name for info in infos for _, name in _tensor_names(*info)), *init_ops])
+    graph = whole.flatten([*(name for info in infos for _, name in _tensor_names(*info)), *init_ops])
     graph |= _assets(meta_graph, folder)
     for signature in declared.values():
-        graph |= _defaults(signature, graph, allowance)
+        graph |= _defaults(signature, graph, whole.reader.allowance)
     signatures = {key: _Names(names(each.inputs), names(each.outputs)) for key, each in declared.items()}
     roots = [name for each in signatures.values() for name in (*each.inputs.values(), *each.outputs.values())]
     served = _pruned(graph, roots)
     setup = writes_to(_pruned(graph, init_ops), served)
 
     restore_op = meta_graph.saver_def.restore_op_name
-    saver = inliner.flatten([restore_op] if restore_op else [])
+    saver = whole.flatten([restore_op] if restore_op else [])
     # A variable that the checkpoint restores is not initialized as well.
     restored = {node_name(write.input[0]) for write in writes_to(saver, served)}
     initializers = [write.name for write in setup if node_name(write.input[0]) not in restored]
+    graph = with_vocabularies(graph, initializers, folder.inside, whole.reader.allowance)
     nodes = _pruned(graph, [*roots, *initializers])
     weights = restoration(saver, nodes, folder.root / "variables" / "variables", folder.inside)
     return _Model(nodes, signatures, weights, initializers)
@@ -213,11 +279,11 @@ def _add(model: _Model, name: str) -> SessionDo[dict[str, Signature]]:
         return found.map(lambda values: dict(zip(names, values)))
 
     nodes = [*model.nodes.values(), *model.restoration.nodes]
-    yield from add_graph_def(GraphDef([_moved(node, prefix, state.default_device or "") for node in nodes]))
+    yield from add_converted(GraphDef([_placed(node, state.default_device or "") for node in nodes]), prefix[:-1], {})
     signatures = {}
     for key, names in model.signatures.items():
-        behind = _pruned(model.nodes, names.outputs.values()).values()
-        variables = yield from tensors({node.name: node.name for node in behind if node.op in _VARIABLES})
+        used = _pruned(model.nodes, names.outputs.values()).values()
+        variables = yield from tensors({node.name: node.name for node in used if node.op in _VARIABLES})
         signatures[key] = Signature(
             (yield from tensors(names.inputs)),
             (yield from tensors(names.outputs)),
@@ -227,9 +293,24 @@ def _add(model: _Model, name: str) -> SessionDo[dict[str, Signature]]:
     placeholders = yield from tensors({each: each for each in weights})
     feeds = {placeholders[each]: array for each, array in weights.items()}
     yield from run_([ControlNode(prefix + write.name) for write in model.restoration.writes], feeds)
-    if model.initializers:
-        yield from run_([ControlNode(prefix + each) for each in model.initializers])
+    yield from _initialize(model, prefix)
     return signatures
+
+
+@Session.do
+def _initialize(model: _Model, prefix: str) -> SessionDo[None]:
+    """An initializer that needs an op which we lack stops only the signatures that need what it sets."""
+    doubtful = {
+        name for name in model.initializers if not all(find_op(x.op) for x in behind(model.nodes, [name]).values())
+    }
+    if sound := [ControlNode(prefix + name) for name in model.initializers if name not in doubtful]:
+        yield from run_(sound)
+    for name in sorted(doubtful):
+        try:
+            yield from run_(ControlNode(prefix + name))
+        except RunError as error:
+            target = node_name(model.nodes[name].input[0])
+            warnings.warn(f"The model's {target!r} is left with no value. {error.message}", stacklevel=1)
 
 
 def _free_prefix(state: GraphState, name: str) -> str:
@@ -241,10 +322,7 @@ def _free_prefix(state: GraphState, name: str) -> str:
     return f"{wanted}{next(suffix for suffix in suffixes if suffix not in taken)}/"
 
 
-def _moved(node: NodeDef, prefix: str, device: str) -> NodeDef:
-    """The node in its scope. So is its `shared_name`, which is what makes two handles one variable."""
-    inputs = [f"^{prefix}{each[1:]}" if each.startswith("^") else prefix + each for each in node.input]
-    attr = node.attr
-    if isinstance(shared := attr.get("shared_name"), str):
-        attr = {**attr, "shared_name": prefix + (node.name if shared in _UNSHARED else shared)}
-    return NodeDef(prefix + node.name, node.op, inputs, device, attr)
+def _placed(node: NodeDef, device: str) -> NodeDef:
+    """The node on its device. A variable or a table that shares its name with no other takes the node's."""
+    unshared = isinstance(shared := node.attr.get("shared_name"), str) and shared in _UNSHARED
+    return replace(node, device=device, attr={**node.attr, "shared_name": node.name} if unshared else node.attr)

@@ -1,7 +1,7 @@
 import pytest
 
 import tensorflow_hs as hs
-from tensorflow_hs.formats.functions import needed
+from tensorflow_hs.formats.converting.bodies import needed
 from tensorflow_hs.formats.messages import new, serialize
 from tensorflow_hs.formats.tensors import write_tensor
 from tensorflow_hs.graph.dtypes import as_array

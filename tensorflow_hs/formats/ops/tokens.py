@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -131,7 +132,9 @@ class UnsortedSegmentJoin(Op):
         groups: list[list[bytes]] = [[] for _ in range(count.item() * width)]
         for place, text in zip(np.add.outer(ids.astype(INT64) * width, np.arange(width)).flat, x.flat):
             groups[place].append(text)
-        return np.fromiter(map(encoded(self.separator).join, groups), STRING, len(groups)).reshape(count.item(), *rest)
+        # As in TensorFlow, no separator follows the empty strings that a segment starts with.
+        joined = (encoded(self.separator).join(itertools.dropwhile(b"".__eq__, group)) for group in groups)
+        return np.fromiter(joined, STRING, len(groups)).reshape(count.item(), *rest)
 
 
 @dataclass(frozen=True)

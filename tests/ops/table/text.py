@@ -97,7 +97,7 @@ CASES = [
     row("StringJoin", "scalar", [WORDS, strings(b"!"), WORDS], separator="-"),
     row("ReduceJoin", "one", [WORDS, ints(-1)], separator="-", keep_dims=True),
     row("ReduceJoin", "both", [WORDS, ints([0, 1])]),
-    row("UnsortedSegmentJoin", "rows", [WORDS.T, ints([2, 0, 2]), ints(3)], separator="-"),
+    row("UnsortedSegmentJoin", "rows", [WORDS.T[::-1], ints([2, 0, 2]), ints(3)], separator="-"),
     *[
         row("StringNGrams", pad, [WORDS.ravel()[:5], SPLITS], 2, ngram_widths=widths, pad_width=pad, **GRAMS, **short)
         for widths, pad in [((1, 2), 0), ((3,), -1), ((5,), 1)]
