@@ -197,7 +197,7 @@ from tensorflow_hs.ops.windows import dynamic_slice, dynamic_update_slice
 from tensorflow_hs.running.plan import NodeRun
 from tensorflow_hs.session.checkpoints import load_variables, restore, save
 from tensorflow_hs.session.monad import Session, SessionDo, extend, run, run_
-from tensorflow_hs.session.opening import OpenSession, open_session, run_session, try_session
+from tensorflow_hs.session.opening import OpenSession, function, open_session, run_session, try_session
 from tensorflow_hs.session.producers import async_prod_nodes
 from tensorflow_hs.session.values import set_values
 from tensorflow_hs.train.clipping import clip_by_global_norm, global_norm, with_clipping
@@ -207,7 +207,11 @@ from tensorflow_hs.train.minimizers import adagrad, adam, adamw, gradient_descen
 from tensorflow_hs.train.models import describe, variables_of
 from tensorflow_hs.train.optimizer import Optimizer, optimizer
 from tensorflow_hs.train.trainable import trainable_variables
+from tensorflow_hs.transforms.control.forms import cond, cond_m, scan, scan_m, while_loop, while_loop_m
+from tensorflow_hs.transforms.derivatives import grad, hessian, jacobian, jvp, value_and_grad, vjp
 from tensorflow_hs.transforms.gradients import gradients
+from tensorflow_hs.transforms.rewriting import constant_value, evaluate, fold, rewrite, substitute, unrender
+from tensorflow_hs.transforms.vectorising import vmap
 
 # These load on first use.
 if _typing.TYPE_CHECKING:
@@ -245,18 +249,19 @@ __all__ = [
     "argmin", "argsort", "argwhere", "as_graph_def", "asin", "asinh", "assign", "assign_add", "async_prod_nodes",
     "atan", "atan2", "atanh", "avg_pool", "batch_normalization", "batch_to_space_nd", "bias_add", "bincount",
     "broadcast_to", "build_list_op", "build_op", "cast", "ceil", "check_numerics", "cholesky", "clip_by_global_norm",
-    "clip_by_value", "collect_all_summaries", "colocate_with", "complex", "concat", "conj", "constant", "conv1d",
-    "conv2d", "conv2d_transpose", "conv3d", "cos", "cosh", "create_variable", "cross", "cumprod", "cumsum",
-    "custom_gradient", "debug_print", "decode_example", "depth_to_space", "depthwise_conv2d", "dequeue", "describe",
-    "digamma", "divide", "divide_no_nan", "draw", "dropout", "dynamic_partition", "dynamic_slice", "dynamic_stitch",
-    "dynamic_update_slice", "eigh", "einsum", "elu", "embedding_lookup", "encode_example", "encode_output", "enqueue",
-    "eq_length_guard", "equal", "erf", "erfc", "eval_build", "eval_build_t", "event_writer", "exp", "expand_dims",
-    "explicit_name", "expm1", "extend", "eye", "fft", "fft2", "fftn", "fill", "floor", "floordiv", "floormod",
-    "flush_initializers", "flush_node_buffer", "gather", "gather_nd", "gelu", "get_or_add_op", "get_state",
-    "global_norm", "glorot_normal", "glorot_uniform", "gradient_descent", "gradients", "greater", "greater_equal",
-    "group", "he_normal", "he_uniform", "histogram_fixed_width", "histogram_summary", "hoist_build_t", "identity",
-    "ifft", "ifft2", "ifftn", "imag", "image_summary", "implicit_name", "initialized_value", "initialized_variable",
-    "irfft", "irfft2", "irfftn", "is_finite", "is_inf", "is_nan", "l2_loss", "layers", "leaky_relu", "lenses", "less",
+    "clip_by_value", "collect_all_summaries", "colocate_with", "complex", "concat", "cond", "cond_m", "conj",
+    "constant", "constant_value", "conv1d", "conv2d", "conv2d_transpose", "conv3d", "cos", "cosh", "create_variable",
+    "cross", "cumprod", "cumsum", "custom_gradient", "debug_print", "decode_example", "depth_to_space",
+    "depthwise_conv2d", "dequeue", "describe", "digamma", "divide", "divide_no_nan", "draw", "dropout",
+    "dynamic_partition", "dynamic_slice", "dynamic_stitch", "dynamic_update_slice", "eigh", "einsum", "elu",
+    "embedding_lookup", "encode_example", "encode_output", "enqueue", "eq_length_guard", "equal", "erf", "erfc",
+    "eval_build", "eval_build_t", "evaluate", "event_writer", "exp", "expand_dims", "explicit_name", "expm1", "extend",
+    "eye", "fft", "fft2", "fftn", "fill", "floor", "floordiv", "floormod", "flush_initializers", "flush_node_buffer",
+    "fold", "function", "gather", "gather_nd", "gelu", "get_or_add_op", "get_state", "global_norm", "glorot_normal",
+    "glorot_uniform", "grad", "gradient_descent", "gradients", "greater", "greater_equal", "group", "he_normal",
+    "he_uniform", "hessian", "histogram_fixed_width", "histogram_summary", "hoist_build_t", "identity", "ifft", "ifft2",
+    "ifftn", "imag", "image_summary", "implicit_name", "initialized_value", "initialized_variable", "irfft", "irfft2",
+    "irfftn", "is_finite", "is_inf", "is_nan", "jacobian", "jvp", "l2_loss", "layers", "leaky_relu", "lenses", "less",
     "less_equal", "lgamma", "linspace", "load_saved_model", "load_variables", "log", "log1p", "log_softmax",
     "logical_and", "logical_not", "logical_or", "logical_xor", "lookup_node", "make_queue", "matmul",
     "matrix_band_part", "matrix_determinant", "matrix_diag", "matrix_diag_part", "matrix_inverse", "matrix_set_diag",
@@ -268,19 +273,21 @@ __all__ = [
     "read_checkpoint", "read_graph_def", "read_records", "read_value", "real", "reciprocal", "reduce_all", "reduce_any",
     "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum",
     "reduce_variance", "ref", "relu", "relu6", "render", "render_value", "rendered_node_defs", "repeat", "reshape",
-    "resize_bilinear", "restore", "reverse", "reverse_sequence", "rfft", "rfft2", "rfftn", "rmsprop", "roll", "round",
-    "rsqrt", "run", "run_", "run_build", "run_build_t", "run_session", "save", "scalar_summary", "scatter_nd",
-    "schedules", "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum", "selu", "set_values",
-    "shape", "sigmoid", "sigmoid_cross_entropy_with_logits", "sign", "silu", "sin", "sinh", "size", "slice", "slogdet",
-    "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign", "sort", "space_to_batch_nd",
-    "space_to_depth", "sparse_segment_sum", "sparse_softmax_cross_entropy_with_logits", "sparse_to_dense", "split",
-    "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient", "subtract", "summaries", "svd",
-    "take_along_axis", "tan", "tanh", "tensor_from_name", "tensor_node_name", "tensor_scatter_nd_add",
-    "tensor_scatter_nd_update", "tile", "to_expr", "to_value", "top_k", "trace", "trainable_variables", "transpose",
-    "tril", "triu", "truncated_normal", "try_session", "unique", "unsorted_segment_max", "unsorted_segment_min",
-    "unsorted_segment_prod", "unsorted_segment_sum", "unstack", "variable", "variables_of", "where", "with_clipping",
-    "with_control_dependencies", "with_device", "with_name_scope", "with_node_dependencies", "with_state_lens",
-    "write_graph_def", "write_records", "write_saved_model", "zero_initialized_variable", "zeros", "zeros_like", "zeta",
+    "resize_bilinear", "restore", "reverse", "reverse_sequence", "rewrite", "rfft", "rfft2", "rfftn", "rmsprop", "roll",
+    "round", "rsqrt", "run", "run_", "run_build", "run_build_t", "run_session", "save", "scalar_summary", "scan",
+    "scan_m", "scatter_nd", "schedules", "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum",
+    "selu", "set_values", "shape", "sigmoid", "sigmoid_cross_entropy_with_logits", "sign", "silu", "sin", "sinh",
+    "size", "slice", "slogdet", "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign", "sort",
+    "space_to_batch_nd", "space_to_depth", "sparse_segment_sum", "sparse_softmax_cross_entropy_with_logits",
+    "sparse_to_dense", "split", "sqrt", "square", "squared_difference", "squeeze", "stack", "stop_gradient",
+    "substitute", "subtract", "summaries", "svd", "take_along_axis", "tan", "tanh", "tensor_from_name",
+    "tensor_node_name", "tensor_scatter_nd_add", "tensor_scatter_nd_update", "tile", "to_expr", "to_value", "top_k",
+    "trace", "trainable_variables", "transpose", "tril", "triu", "truncated_normal", "try_session", "unique",
+    "unrender", "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sum",
+    "unstack", "value_and_grad", "variable", "variables_of", "vjp", "vmap", "where", "while_loop", "while_loop_m",
+    "with_clipping", "with_control_dependencies", "with_device", "with_name_scope", "with_node_dependencies",
+    "with_state_lens", "write_graph_def", "write_records", "write_saved_model", "zero_initialized_variable", "zeros",
+    "zeros_like", "zeta",
 ]  # fmt: skip
 
 if not _typing.TYPE_CHECKING:  # so that mypy still reports a misspelt name

@@ -92,10 +92,10 @@ def a_mask_that_is_not_cast():
     return x * (x != 2)  # here
 
 
-@mistake(hs.BuildError, "reduce_sum")
-def a_method_of_numpys():
+@mistake(hs.BuildError, "until it is run")
+def a_method_of_tensorflows():
     x = yield from hs.placeholder([2])
-    return x.sum()  # here
+    return x.numpy()  # here
 
 
 @mistake(hs.BuildError, "until it is run")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, final
 
-from tensorflow_hs.graph.op import Effect, Op
+from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.records import ControlNode, NodeDef
 from tensorflow_hs.graph.typed_op import TypedOp, typed_op
 from tensorflow_hs.graph.types import TensorType
@@ -64,11 +64,6 @@ class Application:
                 each._summary = Summary(hash((each.typed.key, each.name, *parts)), reads)
         assert self._summary is not None
         return self._summary
-
-    def with_inputs(self, inputs: Sequence[Operand]) -> Application:
-        """The same op on other inputs, with its shape rule applied again."""
-        typed = typed_op(self.definition, [x.type for x in inputs], self.typed.attr.given)
-        return Application(typed, inputs, self.origin, self.name, self.controls)
 
     def __deepcopy__(self, memo: object) -> Application:
         return self

@@ -12,9 +12,10 @@ import numpy as np
 from tensorflow_hs.brief import brief_record
 from tensorflow_hs.building.application import Application
 from tensorflow_hs.building.tensor import OPERATORS, Expr, NotDataError, Tensor, TensorLike, Variable, not_a_tensor
+from tensorflow_hs.building.weak import Weak
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.attrs import key_of
-from tensorflow_hs.graph.dtypes import Array, DType, as_array, as_dtype, frozen, has_dtype, widest
+from tensorflow_hs.graph.dtypes import Array, DType, as_array, as_dtype, frozen, has_dtype, in_64_bits, is_wide, widest
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import MAX_RANK
 from tensorflow_hs.graph.typed_op import typed_op
@@ -84,7 +85,7 @@ def const_of(data: object, dtype: DType | None = None, literal: bool = False) ->
 def to_tensor(x: TensorLike, hint: DType | None = None) -> Tensor:
     """`x` as a tensor. A number, Python's or numpy's, or a list takes the dtype `hint`; an array keeps its own."""
     if isinstance(x, Tensor):
-        return x
+        return x.meeting(hint) if type(x) is Weak and hint is not None else x
     try:
         return _expression(const_of(x, hint if isinstance(x, np.generic) or not has_dtype(x) else None, literal=True))
     except NotDataError:
@@ -114,16 +115,19 @@ def alike(*operands: TensorLike) -> list[Tensor]:
 
 
 def _shared_dtype(operands: Sequence[TensorLike]) -> DType | None:
-    """That of a tensor if there is one, else of an array, else of a numpy scalar, else the widest Python number's."""
+    """That of a tensor if there is one, else of an array, else of a numpy scalar, else the widest number's."""
     for x in operands:
-        if isinstance(x, Tensor) and x.type.dtype is not None:
+        if isinstance(x, Tensor) and x.type.dtype is not None and type(x) is not Weak:
             return x.type.dtype
     data = [x for x in operands if not isinstance(x, Tensor)]
     if arrays := [x for x in data if (has_dtype(x) and not isinstance(x, np.generic)) or _holds_a_tensor(x)]:
         return to_tensor(arrays[0]).dtype
     if scalars := {as_dtype(x.dtype) for x in data if isinstance(x, np.generic)}:
         return scalars.pop() if len(scalars) == 1 else None  # neither of two gives way to the other
-    return widest(list(map(_dtype_alone, data))) if data else None
+    numbers = [*(x.type.dtype for x in operands if type(x) is Weak), *map(_dtype_alone, data)]
+    if not numbers:
+        return None
+    return in_64_bits(widest(numbers)) if any(map(is_wide, numbers)) else widest(numbers)
 
 
 def _dtype_alone(x: TensorLike) -> DType:

@@ -14,6 +14,7 @@ from tensorflow_hs.building.application import Application, Operand, inputs_firs
 from tensorflow_hs.building.tensor import Tensor, Value
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import Attrs, key_of
+from tensorflow_hs.graph.function import Parameter
 from tensorflow_hs.graph.op import type_of
 from tensorflow_hs.graph.records import ControlNode, NodeDef, Output, Unique, lineage, spell
 from tensorflow_hs.graph.state import GraphState, NodeTable
@@ -41,6 +42,9 @@ class Draft:
     A step can add thousands of nodes, and a state for each would be wasted. So a step makes a draft from its state,
     adds to that, and freezes it: Haskell's `runST`. No draft outlives its step, and its first state never changes.
     """
+
+    seed = 0
+    """Goes into the lineage of each node, so that one of a body is never taken for one of another graph."""
 
     def __init__(self, state: GraphState, origin: Origin | None) -> None:
         self.state = state
@@ -106,6 +110,11 @@ class Draft:
             return found
         if node.op == BY_NAME:
             return self.lookup(node.name)
+        if isinstance(node.definition, Parameter):
+            raise BuildError(
+                f"A stand-in for a body's argument{f' (from {node.origin.place})' if node.origin else ''} is used "
+                "outside that body. Give what you need of it as a result of the body."
+            )
         raise BuildError(
             f"{node.op} {node.name!r}{f' (made at {node.origin.place})' if node.origin else ''} is not in this graph. "
             "It comes from another graph, or from an action that failed and was rolled back. "
@@ -175,7 +184,7 @@ class Draft:
             origin=origin,
             serial=len(self),
             automatic=given is None,
-            lineage=lineage(typed.seed, parents + controls),
+            lineage=lineage(typed.seed + self.seed, parents + controls),
             parents=tuple(parents),
             static=typed.static,
         )

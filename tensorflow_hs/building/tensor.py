@@ -6,14 +6,14 @@ Haskell: `Tensor Build a`, `Tensor Value a` and `Tensor Ref a`.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, final
 
 import numpy as np
 from returns.maybe import Maybe, Nothing
 
-from tensorflow_hs.building.application import Application, same_expression
+from tensorflow_hs.building.application import Application, Operand, same_expression
 from tensorflow_hs.errors import BuildError, Error, NoAttributeError, ShapeError
 from tensorflow_hs.graph.dtypes import Array, DType, DTypeLike
 from tensorflow_hs.graph.op import type_of
@@ -206,9 +206,28 @@ class NotDataError(BuildError):
 
 
 class Expr(Tensor):
-    """A pure op that is in no graph yet. It takes its scope, device and control inputs from where it is rendered."""
+    """A pure op that is in no graph yet. It takes its scope, device and control inputs from where it is rendered.
+
+    It is data: `case Expr("Mul", (a, b))` matches its `op` and its `inputs`.
+    """
 
     __slots__ = ()
+    __match_args__ = ("op", "inputs")
+
+    @property
+    def op(self) -> str:
+        """The name of its op's type, such as "Mul"."""
+        return type_of(self.source.definition)
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        """The tensors that its op takes. One that is `to_expr` of a rendered tensor is a leaf, and has none."""
+        return tuple(map(as_input, self.source.inputs)) if isinstance(self.source, Application) else ()
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        """The attributes that its node will have."""
+        return self.source.typed.attr if isinstance(self.source, Application) else self.source.attr
 
 
 @final
@@ -358,6 +377,13 @@ def rendered(tensor: Tensor | Variable) -> tuple[NodeDef, int]:
 def output_of(node: NodeDef, index: int = 0) -> Value | Ref:
     """One output of a node, as a tensor of the kind that it is."""
     return (Ref if node.definition.gives_ref else Value)(node, index, node.output_type(index))
+
+
+def as_input(x: Operand) -> Tensor:
+    """An op's input as a plain tensor: an `Expr` only if there is an op to look into."""
+    if isinstance(x.source, Application):
+        return Expr(x.source, x.index, x.type)
+    return (Ref if x.source.definition.gives_ref else Value)(x.source, x.index, x.type, getattr(x, "rendering", None))
 
 
 def outputs_of(application: Application) -> list[Expr]:

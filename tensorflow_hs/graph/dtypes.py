@@ -36,6 +36,7 @@ DATA = "biufcO"
 _KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "float", "c": "complex", "O": "string"}
 _WIDTH = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _ALONE: dict[str, DType] = {"b": BOOL, "i": INT32, "u": INT32, "f": FLOAT32, "c": np.dtype(np.complex64), "O": STRING}
+_WIDE: dict[str, DType] = {dtype.kind: dtype for dtype in map(np.dtype, ("i8", "u8", "f8", "c16"))}
 _SUPPORTED = {np.dtype(code): np.dtype(np.dtype(code).str) for code in "?bhiqBHIQefdFDO"} | {
     x: x for x in (RESOURCE, VARIANT)
 }
@@ -74,6 +75,20 @@ def widest(dtypes: list[DType]) -> DType:
     return max(dtypes, key=lambda dtype: _WIDTH.get(dtype.kind, 0))
 
 
+def keeps_kind(source: DType, target: DType) -> bool:
+    """Whether a number of one dtype may become the other: a bool an integer, that a float, and that complex."""
+    return source.kind in _WIDTH and target.kind in _WIDTH and _WIDTH[source.kind] <= _WIDTH[target.kind]
+
+
+def in_64_bits(dtype: DType) -> DType:
+    """The dtype of the same kind whose numbers have 64 bits."""
+    return _WIDE.get(dtype.kind, dtype)
+
+
+def is_wide(dtype: DType) -> bool:
+    return dtype.kind in _WIDE and dtype == in_64_bits(dtype)
+
+
 def as_array(data: object, dtype: DType | None = None) -> Array:
     """`data` as an array, not always a copy. A conversion may round, but never loses a kind or wraps an integer."""
     array = _read(data)
@@ -83,14 +98,13 @@ def as_array(data: object, dtype: DType | None = None) -> Array:
     if array.dtype == dtype:
         return array
     if array.size:
-        source, target = _WIDTH.get(array.dtype.kind), _WIDTH.get(dtype.kind)
-        if source is None or target is None or source > target:
+        if not keeps_kind(array.dtype, dtype):
             kind = _KIND_NAMES.get(array.dtype.kind, array.dtype.name).replace("signed ", "").removeprefix("un")
             raise DTypeError(
                 f"{kind.capitalize()} data cannot become {dtype_name(dtype)} without loss. "
                 "Convert the data, or `cast` the tensor."
             )
-        if target == 1:
+        if dtype.kind in INTEGERS:
             low, high, limits = int(array.min()), int(array.max()), np.iinfo(dtype)
             if low < limits.min or high > limits.max:
                 raise DTypeError(f"{low if low < limits.min else high} does not fit in {dtype}. Use a wider dtype.")

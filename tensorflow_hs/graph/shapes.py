@@ -73,6 +73,13 @@ def merge(a: Shape, b: Shape) -> Shape:
     return tuple(n if m is None else m for m, n in zip(a, b))
 
 
+def generalised(a: Shape, b: Shape) -> Shape:
+    """All that is known of an array that has one of two shapes."""
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return tuple(m if m == n else None for m, n in zip(a, b))
+
+
 def broadcast(a: Shape, b: Shape) -> Shape:
     """The shape that numpy's broadcasting gives."""
     if a == b or b == ():

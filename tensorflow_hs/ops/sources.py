@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Unpack
 
@@ -65,6 +66,9 @@ class Identity(Op):
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy]
+
+    def batch(self, mapped: Sequence[bool], x: Tensor) -> Tensor:
+        return apply(self, x)
 
 
 def identity(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:

@@ -35,6 +35,14 @@ from tensorflow_hs.running.resources import Cell, Resources
 @dataclass(frozen=True)
 class VarHandleOp(Declaration):
     init_fn: Callable[..., Any] | None = None
+    has_initializer: bool = False
+
+    @property
+    def starts_with_a_value(self) -> bool:
+        return self.has_initializer or self.init_fn is not None
+
+    def attrs(self, *inputs: TensorType) -> dict[str, Any]:
+        return {key: value for key, value in super().attrs(*inputs).items() if key != "has_initializer"}
 
     def infer(self) -> TensorType:
         return TensorType(RESOURCE, (), content=self.content)
@@ -79,7 +87,7 @@ def variable(shape: ShapeLike, dtype: DTypeLike = np.float32, **options: Unpack[
 def initialized_variable(initial: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[Variable]:
     """A variable of the dtype and shape of `initial`, which a session stores in it before its next run."""
     tensor = to_tensor(initial)
-    made = yield from variable(tensor.shape, tensor.dtype, **options)
+    made = yield from declare(VarHandleOp(as_dtype(tensor.dtype), tensor.shape, has_initializer=True), options)
     value = yield from without_control_dependencies(render(tensor))
     yield from without_control_dependencies(assign(made, value)).bind(add_initializer)
     return Variable(made.handle, Some(value))

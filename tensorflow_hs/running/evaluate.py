@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.errors import Error, RunError
+from tensorflow_hs.errors import BuildError, Error, RunError
 from tensorflow_hs.graph.dtypes import STRING, Array, as_array
+from tensorflow_hs.graph.function import Call, ControlFlow, FunctionGraph
 from tensorflow_hs.graph.inference import apply_rule
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.shapes import compatible
@@ -21,22 +22,60 @@ from tensorflow_hs.running.resources import Handle, RefCell, Resources, Stateful
 def evaluate(node: NodeDef, inputs: Sequence[Any], resources: Resources, tracer: Tracer | None = None) -> list[Any]:
     """The node's outputs. Its shape rule is applied again first, now that every size and value is known."""
     op, started = node.definition, perf_counter()
-    try:
-        inputs = [x.read() if type(x) is RefCell and (at or not op.takes_ref) else x for at, x in enumerate(inputs)]
-        if not op.built_in:
-            inputs = [read_only(x) for x in inputs]
-        types = apply_rule(op, [_type_of(x) for x in inputs])
-        result = op.perform(resources, node, *inputs) if isinstance(op, Stateful) else op.kernel(*inputs)
-        results = [result] if op.outputs is None else list(result)
-        if len(results) != len(types):
-            raise RunError(f"gave {len(results)} outputs from its kernel, but declares {len(types)}.")
-        outputs = [_conformed(*each, op.built_in) for each in zip(results, types, node.types)]
-    except Exception as error:
-        raise blamed(node, error) from (None if isinstance(error, Error) else error)
+    if isinstance(op, ControlFlow):
+        outputs = _control_flow(node, op, inputs, resources, tracer)
+    else:
+        try:
+            inputs = [x.read() if type(x) is RefCell and (at or not op.takes_ref) else x for at, x in enumerate(inputs)]
+            outputs = _plain(node, inputs, resources)
+        except Exception as error:
+            raise blamed(node, error) from (None if isinstance(error, Error) else error)
     if tracer is not None:
         seconds = perf_counter() - started
         tracer(NodeRun(node, [read_only(x) for x in inputs], [read_only(x) for x in outputs], started, seconds))
     return outputs
+
+
+def _plain(node: NodeDef, inputs: Sequence[Any], resources: Resources) -> list[Any]:
+    op = node.definition
+    if not op.built_in:
+        inputs = [read_only(x) for x in inputs]
+    types = apply_rule(op, [_type_of(x) for x in inputs])
+    result = op.perform(resources, node, *inputs) if isinstance(op, Stateful) else op.kernel(*inputs)
+    results = [result] if op.outputs is None else list(result)
+    if len(results) != len(types):
+        raise RunError(f"gave {len(results)} outputs from its kernel, but declares {len(types)}.")
+    return [_conformed(*each, op.built_in) for each in zip(results, types, node.types)]
+
+
+def _control_flow(
+    node: NodeDef, op: ControlFlow, inputs: Sequence[Any], resources: Resources, tracer: Tracer | None
+) -> list[Any]:
+    def call(graph: FunctionGraph, arguments: Sequence[Any]) -> list[Any]:
+        return graph.fold(lambda inner, values: evaluate(inner, values, resources, tracer), arguments)
+
+    return run_control_flow(node, op, inputs, call)
+
+
+def run_control_flow(node: NodeDef, op: ControlFlow, inputs: Sequence[Any], call: Call) -> list[Any]:
+    """Runs a loop or a branch, whose functions `call` runs. An output that the plan has dropped is None."""
+    written = op.written
+    inputs = [x.read() if type(x) is RefCell and at not in written else x for at, x in enumerate(inputs)]
+    try:
+        outputs = op.run(call, *inputs)
+    except BuildError as error:  # its own checks; a node inside raises a RunError, with its own line
+        raise blamed(node, error) from None
+    for y, static in zip(outputs, node.types):
+        if y is not None and not compatible(y.shape, static.shape):
+            raise blamed(node, _misfit(y, static))
+    return outputs
+
+
+def _misfit(array: Array, static: TensorType) -> RunError:
+    return RunError(
+        f"gave {_type_of(array)}, but was built as {static}. "
+        "If a feed replaced a constant that this shape was inferred from, make that a placeholder."
+    )
 
 
 def blamed(node: NodeDef, error: Exception) -> RunError:
@@ -72,8 +111,5 @@ def _conformed(result: Any, declared: TensorType, static: TensorType, trusted: b
     if not compatible(array.shape, declared.shape):
         raise RunError(f"gave {_type_of(array)} from its kernel, but its shape rule says {declared}.")
     if not compatible(array.shape, static.shape):
-        raise RunError(
-            f"gave {_type_of(array)}, but was built as {static}. "
-            "If a feed replaced a constant that this shape was inferred from, make that a placeholder."
-        )
+        raise _misfit(array, static)
     return array

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorflow_hs.errors import RunError
+from tensorflow_hs.graph.function import specialised, with_inner_nodes
 from tensorflow_hs.graph.op import Undefined
 from tensorflow_hs.graph.order import ancestors, run_order
 from tensorflow_hs.graph.records import NodeDef
@@ -41,12 +42,12 @@ def plan_for(graph: NodeTable, feeds: Mapping[str, TensorType], fetches: Sequenc
                 "Pass one as `run(fetches, {placeholder: data})`; an initializer gets none.",
                 node.origin,
             )
-    return Plan(run_order(needed), feeds, fetches, targets)
+    return Plan(specialised(run_order(needed), fetches), feeds, fetches, targets)
 
 
 def require_definitions(plan: Plan) -> None:
     """A numpy engine refuses a plan that it cannot finish before it starts on it."""
-    for node in plan.nodes:
+    for node in with_inner_nodes(plan.nodes):
         if type(node.definition) is Undefined:
             raise RunError(
                 f"{node.op} {node.name!r} cannot run: numpy has no kernel for this op type, or for its attributes. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -10,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from tensorflow_hs.errors import FormatError
+from tensorflow_hs.graph.function import specialised, with_inner_nodes
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.running.resources import Resources, Stateful
+
+_NUMBER_OF_A_CALLER = re.compile(r"_\d+(?=/(body|then|else)/)")  # as in Scan_3/body/
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,14 +34,16 @@ class Random(Stateful, abstract=True):
 
 def kind_of(node: NodeDef) -> str:
     """What tells a random node from others. An automatic name will not do: any op added before it changes that."""
-    return f"{node.op} {node.types[0]} {node.name[: node.name.rfind('/') + 1] if node.automatic else node.name}"
+    name = node.name[: node.name.rfind("/") + 1] if node.automatic else node.name
+    return f"{node.op} {node.types[0]} {_NUMBER_OF_A_CALLER.sub('', name)}"
 
 
 def _twins(nodes: Iterable[NodeDef]) -> dict[str, list[str]]:
-    """The names of the random nodes of each kind, in creation order."""
-    found = defaultdict(list)
-    for node in sorted((node for node in nodes if isinstance(node.definition, Random)), key=lambda node: node.serial):
-        found[kind_of(node)].append(node.name)
+    """The names of the random nodes of each kind, in creation order, those in loops and branches among them."""
+    found, ordered = defaultdict(list), sorted(nodes, key=lambda node: node.serial)
+    for node in with_inner_nodes(specialised(ordered, [name for each in ordered for name in each.outputs])):
+        if isinstance(node.definition, Random):
+            found[kind_of(node)].append(node.name)
     return found
 
 
@@ -52,6 +58,8 @@ class Streams:
         self.entropy = str(np.random.SeedSequence().entropy if seed is None else seed)
         self.begun: Counter[str] = Counter()
         self.by_node: dict[str, np.random.Generator] = {}
+        self.kinds: dict[str, str] = {}
+        """Of the nodes that have drawn, in that order. Those of an `s.function` are not in the session's graph."""
         self.unclaimed: dict[str, list[np.random.Generator]] = {}
         """Restored streams whose nodes were not in the graph yet."""
 
@@ -61,7 +69,8 @@ class Streams:
 
     def stream(self, op: Random, node: NodeDef) -> np.random.Generator:
         if node.name not in self.by_node:
-            self.by_node[node.name] = self._begin(op, kind_of(node))
+            self.kinds[node.name] = kind = kind_of(node)
+            self.by_node[node.name] = self._begin(op, kind)
         return self.by_node[node.name]
 
     def _begin(self, op: Random, kind: str) -> np.random.Generator:
@@ -74,7 +83,10 @@ class Streams:
 
     def state(self, nodes: Iterable[NodeDef]) -> dict[str, Any]:
         """All that later draws depend on, as data for JSON. `nodes` are those of the session's graph."""
-        streams = {kind: [self.by_node.get(name) for name in names] for kind, names in _twins(nodes).items()}
+        twins = _twins(nodes)
+        for name, kind in self.kinds.items():
+            twins[kind] += [] if name in twins[kind] else [name]
+        streams = {kind: [self.by_node.get(name) for name in names] for kind, names in twins.items()}
         for kind, waiting in self.unclaimed.items():
             streams.setdefault(kind, []).extend(waiting)
         places = {kind: [x and x.bit_generator.state for x in each] for kind, each in streams.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import TracebackType
 from typing import Any, TypeVar, Unpack, final
 
@@ -11,6 +12,7 @@ from tensorflow_hs.building.monad import Build
 from tensorflow_hs.building.nests import leaves
 from tensorflow_hs.monad.action import checked
 from tensorflow_hs.monad.interpreter import inside
+from tensorflow_hs.session.functions import Shapes, of_arrays
 from tensorflow_hs.session.monad import Session
 from tensorflow_hs.session.runtime import Feeds, Runtime, SessionInterpreter, SessionOptions
 
@@ -35,11 +37,26 @@ class OpenSession:
         session = SessionInterpreter(self._runtime)
         return session.take(lambda: session.run_fetches(fetches, feeds, None))
 
+    def function(self, f: Callable[..., Any], shapes: Shapes = None) -> Callable[..., Any]:
+        """As `function`, with its `shapes`, but over this session's variables: `f` may give an action.
+
+        Each call is one run, in which every write that the action adds happens.
+
+        Example:
+            >>> import tensorflow_hs as hs
+            >>> with hs.open_session() as s:
+            ...     total = s.perform(hs.initialized_variable(0))
+            ...     add = s.function(lambda n: hs.assign_add(total, n))
+            ...     add(3), add(4), s.run(total)
+            (None, None, np.int32(7))
+        """
+        return of_arrays(f, shapes, self._runtime, "s.function")
+
     def explain(self, fetches: object, feeds: Feeds | None = None) -> str:
         """The plan for a run, and the code that the engine makes of it, as text. Nothing runs."""
         session = SessionInterpreter(self._runtime)
         prepared = session.take(lambda: session.prepare(leaves(fetches), feeds or {}, None))
-        return prepared.executable.explain(prepared.arrays(feeds or {}))
+        return prepared.executable.explain(prepared.arrays((feeds or {}).values()))
 
     def close(self) -> None:
         """Ends the session's threads and frees its variables. Raises a producer's error, if no run has done so."""
@@ -66,7 +83,7 @@ class OpenSession:
 
 
 def open_session(**options: Unpack[SessionOptions]) -> OpenSession:
-    """A session for a `with` block. The options are `engine`, `seed`, `tracer`, `target` and `timeout`.
+    """A session for a `with` block. The options are `engine`, `compile`, `seed`, `tracer`, `target` and `timeout`.
 
     >>> import tensorflow_hs as hs
     >>> with hs.open_session() as s:
@@ -81,6 +98,28 @@ def run_session(action: Session[A] | Build[A], **options: Unpack[SessionOptions]
     """Performs an action in a session of its own, and gives its result or raises its error."""
     with open_session(**options) as session:
         return session.perform(action)
+
+
+def function(f: Callable[..., Any], shapes: Shapes = None, **options: Unpack[SessionOptions]) -> Callable[..., Any]:
+    """Turns a pure function of tensors into a Python function of arrays, with a session of its own.
+
+    It builds its graph once for each set of dtypes and shapes, and keeps the latest 128. An argument that is no number,
+    array or nest of those, such as a str, reaches `f` as it is, and gets a graph for each value.
+    Given tensors, it is `f`.
+
+    Args:
+        f: A pure function of nests of tensors.
+        shapes: For each argument by position, a shape with None for the sizes that vary, so that one graph serves them
+            all; or None for the argument's own shapes.
+        options: Those of `open_session`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> slope = hs.function(hs.grad(hs.square))
+        >>> slope(3.0), slope(5.0)
+        (np.float32(6.0), np.float32(10.0))
+    """
+    return of_arrays(f, shapes, Runtime(**options), "function")
 
 
 def try_session(action: Session[A] | Build[A], **options: Unpack[SessionOptions]) -> IOResult[A, Exception]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -36,8 +36,15 @@ class PreparedRun:
     """One set of fetches and fed tensors, ready to run."""
 
     def __init__(
-        self, engine: Engine, state: GraphState, fetches: Sequence[Any], fed: Sequence[Any], origin: Origin | None
+        self,
+        engine: Engine,
+        state: GraphState,
+        fetches: Sequence[Any],
+        fed: Sequence[Any],
+        origin: Origin | None,
+        kept: GraphState | None = None,
     ) -> None:
+        """`kept` is the session's own graph, if `state` is a fork of that."""
         draft = Draft(state, origin)
         self.fed = [_fed(draft, tensor) for tensor in fed]
         feeds = {spell(node.name, index): node.output_type(index) for node, index in self.fed}
@@ -53,15 +60,11 @@ class PreparedRun:
         self.executable = engine.prepare(plan, graph)
 
         self.is_heavy = sum(map(_bytes_of, draft.added.values())) > HEAVY_BYTES
-        self._graph: object = state.rendered_node_defs
-        self._size = len(state.rendered_node_defs)
         self._fetches = fetches  # the cache knows a control node by its id
-
-    @cached_property
-    def _anchor(self) -> NodeDef | None:
-        """A graph that has the newest of the nodes that we use grew from one that had all the others."""
-        used = [*self.plan.nodes, *(node for node, _ in self.fed)]
-        return max((node for node in used if node.serial < self._size), key=SERIAL, default=None)
+        self._graph = (kept or state).rendered_node_defs
+        # A graph that has the newest of the nodes that we use grew from one that had all the others.
+        used = [node for node in (*plan.nodes, *(node for node, _ in self.fed)) if node.serial < len(self._graph)]
+        self._anchor = self._graph.get(max(used, key=SERIAL).name) if used else None
 
     def fits(self, state: GraphState) -> bool:
         """False only once `modify_state` has put another graph in the place of the one that this was made from."""
@@ -72,9 +75,9 @@ class PreparedRun:
             self._graph = graph
         return True
 
-    def arrays(self, feeds: Mapping[Any, Any]) -> list[Array]:
+    def arrays(self, feeds: Iterable[Any]) -> list[Array]:
         """The fed data, in the dtypes of the fed tensors."""
-        arrays = list(feeds.values())
+        arrays = list(feeds)
         for at, x in enumerate(self.feed_types):
             data = arrays[at]
             if type(data) is not np.ndarray or data.dtype is not x.dtype or data.shape != x.shape or x.dtype is STRING:
@@ -96,6 +99,7 @@ class RunCache:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._cached: dict[Hashable, PreparedRun] = {}  # the one used last is last
+        self._adopted: WeakSet[PreparedRun] = WeakSet()
 
     def get(self, state: GraphState, fetches: Sequence[Any], fed: Sequence[Any], origin: Origin | None) -> PreparedRun:
         scope = tuple(state.current_scope) if state.current_scope else ()
@@ -114,8 +118,13 @@ class RunCache:
         if len(self._cached) >= MAX_CACHED:
             del self._cached[next(iter(self._cached))]
 
+    def adopt(self, prepared: PreparedRun) -> PreparedRun:
+        """Counts a run that someone else keeps among the `executables`."""
+        self._adopted.add(prepared)
+        return prepared
+
     def executables(self) -> list[Executable]:
-        return [prepared.executable for prepared in self._cached.values()]
+        return [prepared.executable for prepared in (*self._cached.values(), *self._adopted)]
 
     def clear(self) -> None:
         self._cached.clear()

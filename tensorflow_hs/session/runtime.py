@@ -6,6 +6,7 @@ Haskell: `SessionState`, and `extend` and `runFetchWithFeeds` over it.
 from __future__ import annotations
 
 import importlib
+import itertools
 import operator
 import threading
 from collections.abc import Callable, Mapping
@@ -20,6 +21,7 @@ from tensorflow_hs.engines.reference import ReferenceEngine
 from tensorflow_hs.engines.tiering import AutoEngine
 from tensorflow_hs.errors import BuildError, KeywordError, RunError
 from tensorflow_hs.graph.chain import Chain
+from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.state import EMPTY, GraphState
 from tensorflow_hs.monad.action import describe, is_function
@@ -80,6 +82,8 @@ class Runtime:
         self.lock = threading.RLock()  # which only its holder can release
         self.inside: set[int] = set()
         """The threads that are in one of this session's actions."""
+        self.calls = itertools.count()
+        """Numbers the scopes of `s.function`."""
         self.closed = False
         self.producers: list[threading.Thread] = []
         self.failures: list[Exception] = []
@@ -213,16 +217,19 @@ class SessionInterpreter(Interpreter[GraphState]):
         alone = isinstance(fetches, ControlNode | Tensor)  # a hot step may take only microseconds
         feeds = {} if feeds is None else feeds
         prepared = self.prepare([fetches] if alone else leaves(fetches), feeds, origin)
-        arrays = prepared.arrays(feeds)
-        self.extend()
-        results = self.unlocked(prepared, arrays)
+        results = self.run_prepared(prepared, prepared.arrays(feeds.values()))
         return results[0] if alone else rebuild(fetches, iter(results))
+
+    def run_prepared(self, prepared: PreparedRun, arrays: list[Array]) -> list[Any]:
+        self.extend()
+        results: list[Any] = self.unlocked(prepared, arrays)
+        return results
 
     def run_aside(self, action: Build[tuple[list[Any], Feeds]], origin: Origin | None) -> list[Any]:
         """Runs the fetches and feeds that an action gives, outside any scope, and keeps none of its nodes."""
         (fetches, feeds), state = run_build(action, self.state.in_context_of(EMPTY))
         prepared = PreparedRun(self.runtime.engine, state, fetches, tuple(feeds), origin)
-        return prepared(prepared.arrays(feeds))
+        return prepared(prepared.arrays(feeds.values()))
 
     def unlocked(self, function: Callable[[Any], Any], argument: Any) -> Any:
         """Lets other threads have their turns meanwhile. All must be committed, since they may add to the graph."""

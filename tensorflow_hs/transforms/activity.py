@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from tensorflow_hs.building.apply import apply
 from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.graph.dtypes import INEXACT, VARIANT
+from tensorflow_hs.graph.function import ControlFlow
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.arithmetic import add_n
@@ -25,8 +27,10 @@ def active_tensors(nodes: Sequence[NodeDef], xs: Iterable[str]) -> set[str]:
     active = set(xs)
     for node in nodes:
         if not active.isdisjoint(node.operands) and not isinstance(node.definition, StopGradient):
-            for name, x in zip(node.outputs, node.types):
-                if differentiable(x):
+            op, moved = node.definition, itertools.repeat(True)
+            reached = op.reaches([name in active for name in node.operands]) if isinstance(op, ControlFlow) else moved
+            for name, x, flag in zip(node.outputs, node.types, reached):
+                if flag and differentiable(x):
                     active.add(name)
     return active
 

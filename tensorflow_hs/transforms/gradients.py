@@ -23,11 +23,14 @@ from tensorflow_hs.building.tensor import (
     not_a_tensor,
     rendered,
 )
-from tensorflow_hs.errors import DTypeError
+from tensorflow_hs.errors import BuildError, DTypeError
+from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.ops.fills import filled_like
+from tensorflow_hs.ops.sources import StopGradient
 from tensorflow_hs.origin import boundary
-from tensorflow_hs.transforms.activity import differentiable, zeros_for
+from tensorflow_hs.transforms.activity import active_tensors, differentiable, zeros_for
 from tensorflow_hs.transforms.backward import vjp
+from tensorflow_hs.transforms.capture import outer_of
 from tensorflow_hs.transforms.sharing import check_held_once, meant_by
 from tensorflow_hs.transforms.tape import GraphTape
 
@@ -67,9 +70,36 @@ def _gradients(draft: Draft, given: Tensor, by: Sequence[Tensor | Variable]) -> 
     check_held_once(draft, given, xs)
     tape = GraphTape(draft, [encode_output(y)])
     dy = to_tensor(1.0, y.dtype) if y.shape == () and y.dtype is not None else filled_like(y, 1)
+    _check_nothing_is_hidden(tape, xs)
     slopes = vjp(tape.ys, [dy], meant_by(xs, tape.nodes, draft.lookup), tape)
     tape.blame(y.source)
     return [draft.render(zeros_for(x) if slope is None else slope) for x, slope in zip(xs, slopes)]
+
+
+def _check_nothing_is_hidden(tape: GraphTape, xs: Sequence[Value]) -> None:
+    """In a body, the walk stops at a rendered tensor from outside. That must not be computed from one of `xs`."""
+    by = [outer for x in xs if (outer := outer_of(x.source))]
+    for node in tape.nodes if by else ():
+        outer = outer_of(node)
+        if outer and _is_computed_from(outer, by) and tape.ys[0] in active_tensors(tape.nodes, node.outputs):
+            raise BuildError(
+                f"This gradient in a body cannot see behind {outer.name!r}, which was rendered outside it. "
+                "Use the expression without `render`, or take the gradient outside the body."
+            )
+
+
+def _is_computed_from(node: NodeDef, sources: Sequence[NodeDef]) -> bool:
+    todo, seen = [node], set()
+    for each in todo:  # which grows meanwhile
+        if outer := outer_of(each):
+            todo.append(outer)
+        for parent, index in () if isinstance(each.definition, StopGradient) else each.sources:
+            if id(parent) not in seen and differentiable(parent.output_type(index)):
+                if any(map((outer_of(parent) or parent).is_same, sources)):
+                    return True
+                seen.add(id(parent))
+                todo.append(parent)
+    return False
 
 
 def _checked(draft: Draft, x: Tensor | Variable) -> Value:

@@ -15,6 +15,7 @@ from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.tensor import Tensor, Value, encode_output
 from tensorflow_hs.errors import BuildError, RunError
 from tensorflow_hs.graph.attrs import key_of
+from tensorflow_hs.graph.function import ControlFlow
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.order import ancestors
 from tensorflow_hs.graph.records import NodeDef, Output, spell
@@ -128,8 +129,16 @@ class _Numbering:
         inputs = [(self.numbers[x.name], x.index) for x in map(Output.parse, node.operands)]
         self.numbers[node.name] = self._number(node, inputs, is_candidate)
 
+    def _outputs(self, node: NodeDef, inputs: Sequence[Hashable]) -> list[Hashable]:
+        number = self._number(node, inputs, True)
+        return [(number, index) for index in range(len(node.types))]
+
     def _number(self, node: NodeDef, inputs: Sequence[Hashable], is_candidate: bool) -> int:
         op = node.definition
+        if isinstance(op, ControlFlow) and is_candidate:
+            arguments = [object() if at < op.varying else x for at, x in enumerate(inputs)]
+            for graph in op.graphs:
+                graph.renamed(lambda name: f"{node.name}/{name}").values(self._outputs, arguments)
         if op.effect in (Effect.NONE, Effect.READ):
             name = None if node.automatic else node.name.rpartition("/")[2]
             when = node.control_inputs if op.effect is Effect.READ else ()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import BuildError, DTypeError, ShapeError
+from tensorflow_hs.graph.function import ControlFlow
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.shapes import compatible, is_static
 from tensorflow_hs.graph.types import TensorType
@@ -32,7 +33,9 @@ def terms(step: Backward) -> dict[int, Tensor]:
     """What the op's rule adds to the gradient of each wanted input, by that input's place."""
     node, dys, ys, inputs, wanted = step
     op = node.definition
-    if op.outputs is None:
+    if isinstance(op, ControlFlow):
+        found = op.pull_back(dys, ys, inputs, wanted)
+    elif op.outputs is None:
         found = op.gradient(dys[0], ys[0], *inputs)
     else:
         found = op.gradient([zeros_for(y) if dy is None else dy for y, dy in zip(ys, dys)], ys, *inputs)
