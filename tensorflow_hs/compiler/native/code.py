@@ -247,15 +247,18 @@ class Local:
     """A vector that changes from one round of a loop to the next. It stays in registers."""
 
     def __init__(self, start: Vector) -> None:
-        self._start, self._place = start, start.f.allocate(spell(start.dtype, start.lanes))
+        # From one block to the next, LLVM carries a vector lane by lane unless its lanes are a power of two.
+        self._start, self._lanes = start, 1 << (start.lanes - 1).bit_length()
+        self._place = start.f.allocate(spell(start.dtype, self._lanes))
         self.set(start)
 
     def get(self) -> Vector:
         like = self._start
-        return like.f.value(f"load {spell(like.dtype, like.lanes)}, ptr {self._place}", like.dtype, like.lanes)
+        held = like.f.value(f"load {spell(like.dtype, self._lanes)}, ptr {self._place}", like.dtype, self._lanes)
+        return held.resized(like.lanes)
 
     def set(self, value: Vector) -> None:
-        value.f.emit(f"store {value}, ptr {self._place}")
+        value.f.emit(f"store {value.resized(self._lanes)}, ptr {self._place}")
 
 
 class Function:

@@ -175,12 +175,13 @@ class _Tiling:
                 yield rest
 
     def _sums(self, a: Pointer, b: Pointer, height: int, width: int, lines: Span, most_lines: int) -> list[Vector]:
-        zeros, length = [a.f.constant(0, a.dtype, width)] * height, self.inner.size
+        zeros, length = [a.f.constant(0, a.dtype, tile_shape(a.dtype, width)[1])] * height, self.inner.size
 
         def over_lines(lines: Span) -> list[Vector]:
             return tree_sum(zeros, (0, length), length, _RUN, partial(self._run, a, b, height, width, lines))
 
-        return tree_sum(zeros, lines, most_lines, max(_RUN // length, 1), over_lines)
+        sums = tree_sum(zeros, lines, most_lines, max(_RUN // length, 1), over_lines)
+        return [total.resized(width) for total in sums]
 
     def _run(self, a: Pointer, b: Pointer, height: int, width: int, lines: Span, steps: Span) -> list[Vector]:
         """The sums over some steps of some lines, as running totals in registers."""
@@ -203,7 +204,7 @@ class _Tiling:
             else:
                 with f.loop(*steps) as at:
                     step(a + at * inner.a, b + at * inner.b)
-        return [total.resized(width) for total in tile.rows()]
+        return tile.rows()
 
 
 def clear(target: Pointer, size: int) -> None:
@@ -222,14 +223,11 @@ def indices(number: Vector, sizes: Sequence[int]) -> list[Vector]:
 
 
 def _store(c: Pointer, pitch: int, sums: list[Vector], adding: Vector | bool) -> None:
-    if adding is not False:
-        with c.f.when(adding):
-            for row, total in enumerate(sums):
-                c.store(row * pitch, c.load(row * pitch, total.lanes) + total)
-    if adding is not True:
-        with c.f.when(True if adding is False else ~adding):
-            for row, total in enumerate(sums):
-                c.store(row * pitch, total)
+    for row, total in enumerate(sums):
+        if adding is not False:  # with no branch, across which LLVM would carry an odd number of lanes one by one
+            added = c.load(row * pitch, total.lanes) + total
+            total = added if adding is True else adding.where(added, total)
+        c.store(row * pitch, total)
 
 
 def _count(loops: Sequence[Axis]) -> int:
