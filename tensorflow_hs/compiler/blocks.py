@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tensorflow_hs.compiler.fuse import fuse
-from tensorflow_hs.compiler.nest import Nest
-from tensorflow_hs.compiler.program import Fusion, Program
+from tensorflow_hs.compiler.nest import Nest, is_ordered
+from tensorflow_hs.compiler.program import Fusion, Map, Program, Reduce
 from tensorflow_hs.graph.dtypes import Array
 
 BLOCK = 1 << 15  # elements
@@ -19,9 +19,15 @@ BLOCK = 1 << 15  # elements
 
 def in_blocks(program: Program) -> Program:
     """Fuses the large maps, and leaves those that found no partner as they were."""
-    fused = fuse(program, lambda step: step.inputs[0].size > 2 * BLOCK)
+    fused = fuse(program, _is_large)
     steps = (step.body[0] if isinstance(step, Fusion) and len(step.body) == 1 else step for step in fused.steps)
     return replace(fused, steps=tuple(steps))
+
+
+def _is_large(step: Map | Reduce) -> bool:
+    if any(view.varies for view in step.inputs) or step.inputs[0].size <= 2 * BLOCK:
+        return False
+    return isinstance(step, Map) or not is_ordered(step.function, step.outputs[0].dtype)
 
 
 def blockwise(loop: Fusion) -> Callable[..., list[Array]]:

@@ -5,19 +5,36 @@ This cannot wait for a later pass: a kernel can be traced only if its axes and s
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, MutableMapping, Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorflow_hs.compiler.program import Concat, Map, MatMul, Reduce, Routine, Step
+from tensorflow_hs.compiler.program import AddAt, Concat, Map, MatMul, Reduce, Routine, Step, Take
+from tensorflow_hs.compiler.sizes import Size, UntraceableError, lower, same, typical, varies
 from tensorflow_hs.compiler.symbolic import Symbol
-from tensorflow_hs.compiler.views import SMALL, Buffer, Sizes, View
+from tensorflow_hs.compiler.views import SMALL, Buffer, Sizes, View, broadcast_shapes
 from tensorflow_hs.graph.dtypes import Array, DType
 
 if TYPE_CHECKING:
     from tensorflow_hs.compiler.native.code import Kernel
+
+DEEPEST = 1 << 12  # terms of a product that are added one after another; a far deeper one is a sum of such parts
+FEW_SIZES = 16  # the most elements of an array of sizes that is worked out in advance
+_ON_SIZES: set[Any] = {np.add, np.subtract, np.multiply, np.negative, np.floor_divide, np.remainder, np.maximum}
+_ON_SIZES |= {
+    np.minimum,
+    np.equal,
+    np.not_equal,
+    np.less,
+    np.less_equal,
+    np.greater,
+    np.greater_equal,
+    np.where,
+    np.array,
+}
 
 
 class Builder:
@@ -26,11 +43,35 @@ class Builder:
     def __init__(self, *, native: bool) -> None:
         self.steps: list[Step] = []
         self.native = native
-        self._shared: dict[object, Buffer] = {}
+        self.own: set[Buffer] = set()
+        """Its feeds, and what its steps make."""
+        self.outside: Builder | None = None
+        """For a loop's body, the builder that gets the steps which are the same each time round."""
+        self.stacks: dict[object, View] = {}
+        """What a step would give for all the rounds of a loop at once, where that loop has worked it out already."""
+        self._shared: MutableMapping[object, Buffer] = {}
+        self._constants: dict[object, Buffer] = {}
 
-    def trace(self, function: Callable[..., Any], inputs: Sequence[View]) -> list[View]:
+    def inner(self, *, repeats: bool) -> Builder:
+        """A builder for the body of a loop, or for an arm of a branch."""
+        inner = Builder(native=self.native)
+        inner.outside = self if repeats else None
+        inner._shared, inner._constants = ChainMap({}, self._shared), self._constants
+        return inner
+
+    def feed(self, shape: Sizes, dtype: DType) -> Buffer:
+        self.own.add(buffer := Buffer(dtype, shape))
+        return buffer
+
+    def add(self, step: Step) -> None:
+        self.steps.append(step)
+        self.own.update(step.outputs)
+
+    def trace(self, function: Callable[..., Any], inputs: Sequence[View], *, all_symbols: bool = False) -> list[View]:
         """The steps of a numpy function, which gives an array or a sequence of them. It raises if there are none."""
-        found = function(*(Symbol(self, view) if view.value is None else view.value for view in inputs))
+        return self.views(function(*(Symbol(self, x) if all_symbols or x.value is None else x.value for x in inputs)))
+
+    def views(self, found: Any) -> list[View]:
         return [self.view(each) for each in (found if isinstance(found, list | tuple) else [found])]
 
     def view(self, value: Symbol | Array | np.generic) -> View:
@@ -45,15 +86,28 @@ class Builder:
             kept = kept.flat[:1].reshape((1,) * kept.ndim)
         buffer = Buffer(array.dtype, kept.shape, np.asarray(kept, order="C"))
         if kept.size <= SMALL:
-            buffer = self._shared.setdefault((kept.dtype, kept.shape, kept.tobytes()), buffer)
+            buffer = self._constants.setdefault((kept.dtype, kept.shape, kept.tobytes()), buffer)
         return buffer.whole.broadcast(array.shape)
 
+    def sizes(self, sizes: Any, dtype: DType) -> View:
+        """A few integers, some of which may vary."""
+        array = np.array(sizes, object)
+        if not varies(*array.flat):
+            return self.constant(array.astype(np.int64).astype(dtype))
+        key = (dtype, array.shape, repr(array.tolist()))
+        return self._constants.setdefault(key, Buffer(dtype, array.shape, array)).whole
+
     def empty(self, shape: Sizes, dtype: DType) -> View:
+        if varies(*shape):
+            raise UntraceableError
         return self.constant(np.empty(shape, dtype))
+
+    def zeros(self, shape: Sizes, dtype: DType) -> View:
+        return self.empty(shape, dtype) if 0 in shape else self.constant(np.zeros((), dtype)).broadcast(shape)
 
     def map(self, function: Callable[..., Any], inputs: Sequence[View], dtype: DType) -> View:
         """An elementwise function. Along an axis on which all inputs are broadcast, it is worked out once."""
-        shape = np.broadcast_shapes(*(view.shape for view in inputs))
+        shape = broadcast_shapes(*(view.shape for view in inputs))
         if 0 in shape:
             return self.empty(shape, dtype)
         inputs = [view.broadcast(shape) for view in inputs]
@@ -64,6 +118,8 @@ class Builder:
         values = [view.value for view in inputs]
         if all(value is not None for value in values):
             return self.constant(np.asarray(function(*values)).astype(dtype))
+        if function in _ON_SIZES and (known := _few_sizes(inputs, dtype)):
+            return self.sizes(function(*known), dtype)
         if dtype.kind != "c":  # a complex infinity times one is NaN
             if function is np.multiply and _number(inputs[0]) == 1:
                 return inputs[1]
@@ -83,7 +139,7 @@ class Builder:
 
     def copy(self, x: View) -> Buffer:
         """A buffer with the same elements, which is shared with nothing."""
-        self.steps.append(Map((x,), (Buffer(x.dtype, x.shape),), np.array))
+        self.add(Map((x,), (Buffer(x.dtype, x.shape),), np.array))
         return self.steps[-1].outputs[0]
 
     def reshape(self, x: View, shape: Sizes) -> View:
@@ -96,24 +152,58 @@ class Builder:
         axes = tuple(axis for axis in sorted(axes) if x.shape[axis] != 1)
         if x.value is not None:
             return self.constant(np.asarray(function.reduce(x.value, axes, x.dtype, keepdims=True)))
+        if function in _ON_SIZES and (known := _few_sizes([x], x.dtype)):
+            return self.sizes(function.reduce(known[0], axes, keepdims=True), x.dtype)
         shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
         return self.step(Reduce, [x], shape, x.dtype, function, axes) if axes else x
 
     def matmul(self, a: View, b: View) -> View:
         """The product of two stacks of matrices. Transposes cost nothing, since they are only strides."""
+        batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        shape, depth = (*batch, a.shape[-2], b.shape[-1]), a.shape[-1]
         if not (a.size and b.size):
-            return self.constant(np.matmul(np.zeros(a.shape, a.dtype), np.zeros(b.shape, b.dtype)))
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        shape = (*batch, a.shape[-2], b.shape[-1])
-        if len(a.shape) > 2 and len(b.shape) == 2 and (rows := a.reshaped((prod(a.shape[:-1]), a.shape[-1]))):
-            return self.reshape(self.matmul(rows, b), shape)
+            return self.zeros(shape, a.dtype)
+        if batch and not any(b.strides[:-2]) and (rows := a.reshaped((prod(a.shape[:-1]), depth))):
+            product = self.matmul(rows, b._replace(shape=b.shape[-2:], strides=b.strides[-2:]))
+            return self.reshape(product, (*a.shape[:-1], b.shape[-1])).broadcast(shape)
         if self.native and a.dtype.kind == "f" and a.dtype.itemsize >= 4:
+            if depth == 1:
+                return self.map(np.multiply, [a, b], a.dtype)
             if len(shape) == 2 and shape[1] == 1:  # one column would fill one lane of each vector
-                x, y, axis = (a.transposed((1, 0)), b, 0) if a.strides[0] == 1 else (a, b.transposed((1, 0)), 1)
+                x, y, axis = (_turned(a), b, 0) if same(a.strides[0], 1) else (a, _turned(b), 1)
                 return self.reshape(self.reduce(np.add, self.map(np.multiply, [x, y], a.dtype), (axis,)), shape)
-            if b.size <= 16 * SMALL:  # a small matrix is turned once, for all the products that it is in
-                b = b if b.strides[-1] == 1 else self.packed(b)
+            if lower(depth) > 4 * DEEPEST or (typical(depth) > 16 * DEEPEST and depth > 4 * DEEPEST):
+                return self._in_parts(*(x.broadcast(batch + x.shape[-2:]) for x in (a, b)))
+            # A small matrix is turned once, for all the products that it is in.
+            if not same(b.strides[-1], 1) and (typical(b.size) <= 16 * SMALL or self._is_invariant([b])):
+                b = self.packed(b)
         return self.step(MatMul, [x.broadcast(batch + x.shape[-2:]) for x in (a, b)], shape, a.dtype)
+
+    def _in_parts(self, a: View, b: View) -> View:
+        """A deep product, as accurate as a sum is."""
+        at, depth = len(a.shape) - 1, a.shape[-1]
+        count = (depth - 2) // DEEPEST
+
+        def parts(x: View, axis: int) -> View:
+            part = x.cut(axis, 0, DEEPEST)
+            return part._replace(shape=(count, *part.shape), strides=(DEEPEST * x.strides[axis], *part.strides))
+
+        whole = self.reduce(np.add, self.matmul(parts(a, at), parts(b, at - 1)), (0,))
+        start = count * DEEPEST
+        rest = [a.cut(at, start, depth - start), b.cut(at - 1, start, depth - start)]
+        last = self.step(MatMul, rest, whole.shape[1:], a.dtype)
+        return self.map(np.add, [self.reshape(whole, last.shape), last], a.dtype)
+
+    def take(self, x: View, indices: View) -> View:
+        shape = indices.shape + x.shape[1:]
+        if 0 in shape or not x.size:
+            return self.zeros(shape, x.dtype)
+        return self.step(Take, [x, self.packed(indices)], shape, x.dtype)
+
+    def add_at(self, x: View, indices: View, rows: View) -> View:
+        if not (x.size and indices.size):
+            return x
+        return self.step(AddAt, [x, self.packed(indices), self.packed(rows)], x.shape, x.dtype)
 
     def concat(self, parts: Sequence[View], axis: int) -> View:
         first = parts[0]
@@ -121,6 +211,8 @@ class Builder:
         if 0 in shape:
             return self.empty(shape, first.dtype)
         parts = [part for part in parts if part.size]
+        if known := _few_sizes(parts, first.dtype):
+            return self.sizes(np.concatenate(known, axis), first.dtype)
         return parts[0] if len(parts) == 1 else self.step(Concat, parts, shape, first.dtype, axis)
 
     def routine(self, kernel: Kernel, inputs: Sequence[View], shape: Sequence[int], dtype: DType) -> View:
@@ -128,17 +220,37 @@ class Builder:
         return self.step(Routine, [self.packed(view) for view in inputs], tuple(shape), np.dtype(dtype), kernel)
 
     def step(self, kind: type[Step], inputs: Sequence[View], shape: Sizes, dtype: DType, *settings: Any) -> View:
+        if self.outside is not None and self._is_invariant(inputs):
+            return self.outside.step(kind, inputs, shape, dtype, *settings)
         key = (kind, tuple(inputs), shape, dtype, settings)
         if key not in self._shared:
             self._shared[key] = Buffer(dtype, shape)
-            self.steps.append(kind(tuple(inputs), (self._shared[key],), *settings))
+            self.add(kind(tuple(inputs), (self._shared[key],), *settings))
         return self._shared[key].whole
+
+    def _is_invariant(self, views: Sequence[View]) -> bool:
+        """Whether this is a loop's body, and they are the same in each round."""
+        return self.outside is not None and not any(view.buffer in self.own for view in views)
+
+
+def _turned(matrix: View) -> View:
+    return matrix.transposed((1, 0))
+
+
+def _few_sizes(views: Sequence[View], dtype: DType) -> list[Array] | None:
+    """The elements as Python's numbers, if they are a few integers that are known before the run."""
+    if not all(each.kind == "b" or each.char in "ilq" for each in (dtype, *(view.dtype for view in views))):
+        return None
+    if any(view.buffer.constant is None or view.varies or view.size > FEW_SIZES for view in views):
+        return None
+    return [np.asarray(view.known, object) for view in views]
 
 
 def _number(view: View) -> Any:
     """The number that a view repeats, if it is such a constant."""
     constant = view.buffer.constant
-    return None if constant is None or any(view.strides) else constant.flat[view.offset]
+    fixed = constant is not None and not view.buffer.holds_sizes and not isinstance(view.offset, Size)
+    return constant.flat[view.offset] if fixed and not any(view.strides) else None
 
 
 def _is_uniform(array: Array) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from tensorflow_hs.compiler.views import Buffer
+from tensorflow_hs.compiler.sizes import varies
+from tensorflow_hs.compiler.views import Buffer, Sizes
 from tensorflow_hs.errors import Error, RunError
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.inference import apply_rule
@@ -22,13 +23,16 @@ def inferred(node: NodeDef, inputs: Sequence[TensorType]) -> tuple[Sequence[Tens
     """The types of the outputs, or None if the node will fail; and whether the shape rule has no more to check."""
     try:
         types = apply_rule(node.definition, inputs)
-    except Error:
-        return None, False
+    except Error as error:
+        if not any(varies(*x.shape or ()) or _holds_sizes(x) for x in inputs) or error.__cause__ is None:
+            return None, False
+        # The rule needs real sizes, so it is told only of those that are.
+        return inferred(node, [_without_sizes(x) for x in inputs])[0], False
     if len(types) != len(node.types) or not all(compatible(x.shape, y.shape) for x, y in zip(types, node.types)):
         return None, False
     if not node.definition.built_in or any(x.dtype is None for x in inputs):
         return types, False
-    watched = [x if x.known is not None else _Watched(x.dtype, x.shape, None, x.content) for x in inputs]
+    watched = [x if x.value is not None else _Watched(x.dtype, x.shape, x.known, x.content) for x in inputs]
     node.definition.infer(*watched)
     return types, not any(isinstance(x, _Watched) and vars(x) for x in watched)
 
@@ -42,16 +46,26 @@ class _Watched(TensorType):
 
     @property
     def ints(self) -> tuple[int | None, ...] | None:
-        vars(self)["asked"] = True
+        if self.known is None:
+            vars(self)["asked"] = True
         return super().ints
+
+
+def _holds_sizes(x: TensorType) -> bool:
+    return x.known is not None and x.known.dtype != x.dtype
+
+
+def _without_sizes(x: TensorType) -> TensorType:
+    shape = None if x.shape is None else tuple(None if varies(size) else size for size in x.shape)
+    return TensorType(x.dtype, shape, x.value, x.content)
 
 
 def checked(node: NodeDef, outputs: Sequence[Buffer], resources: Resources) -> Callable[..., list[Any]]:
     """Runs the node as the reference engine does."""
 
-    def call(*inputs: Any) -> list[Any]:
-        results = zip(evaluate(node, inputs, resources), outputs)
-        return [y if output.opaque else _laid_out(node, y, output) for y, output in results]
+    def call(*inputs: Any, shapes: Sequence[Sizes] = tuple(output.shape for output in outputs)) -> list[Any]:
+        results = zip(evaluate(node, inputs, resources), outputs, shapes)
+        return [y if output.opaque else _laid_out(node, y, output, shape) for y, output, shape in results]
 
     return call
 
@@ -60,21 +74,31 @@ def direct(node: NodeDef, outputs: Sequence[Buffer]) -> Callable[..., list[Any]]
     """Runs only the kernel, for a node whose shape rule has been applied already."""
     kernel, several = node.definition.kernel, node.definition.outputs is not None
 
-    def call(*inputs: Array) -> list[Any]:
+    def call(*inputs: Array, shapes: Sequence[Sizes] = tuple(output.shape for output in outputs)) -> list[Any]:
         try:
             result = kernel(*inputs)
         except Exception as error:
             raise blamed(node, error) from (None if isinstance(error, Error) else error)
         if several:
-            return [_laid_out(node, *each) for each in zip(result, outputs)]
-        return [_laid_out(node, result, outputs[0])]
+            return [_laid_out(node, *each) for each in zip(result, outputs, shapes)]
+        return [_laid_out(node, result, outputs[0], shapes[0])]
 
     return call
 
 
-def _laid_out(node: NodeDef, result: Any, output: Buffer) -> Array:
+def report(node: NodeDef, resources: Resources) -> Callable[..., NoReturn]:
+    """Raises the node's own error, for inputs that have failed a check."""
+
+    def call(*inputs: Array) -> NoReturn:
+        evaluate(node, inputs, resources)
+        raise blamed(node, RunError('failed a check once compiled, but not before. Use compile="never".'))
+
+    return call
+
+
+def _laid_out(node: NodeDef, result: Any, output: Buffer, shape: Sizes) -> Array:
     array = np.asarray(result, output.dtype, order="C")
-    if array.shape != output.shape:
-        given, wanted = TensorType(array.dtype, array.shape), TensorType(output.dtype, output.shape)
+    if array.shape != shape:
+        given, wanted = TensorType(array.dtype, array.shape), TensorType(output.dtype, shape)
         raise blamed(node, RunError(f"gave {given} from its kernel, but its shape rule says {wanted}."))
     return array

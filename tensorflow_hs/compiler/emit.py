@@ -5,32 +5,44 @@ All names in the text are made here. Kernels, variables and constants reach it a
 
 from __future__ import annotations
 
-import sys
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from tensorflow_hs.compiler.blocks import blockwise
 from tensorflow_hs.compiler.program import (
+    AddAt,
+    Branch,
     Call,
+    Check,
     Concat,
+    Control,
     Fusion,
+    Loop,
     Map,
     MatMul,
     Native,
     Program,
     Read,
     Reduce,
+    Routine,
     Step,
+    Take,
     Write,
     describe,
+    has_effect,
+    walk,
 )
+from tensorflow_hs.compiler.sizes import same, typical, varies
 from tensorflow_hs.compiler.views import Buffer, View
 from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.ops.gathers import combine_rows
+from tensorflow_hs.running.resources import Cell
 
 if TYPE_CHECKING:
     from tensorflow_hs.compiler.native.memory import Linked
@@ -39,31 +51,22 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Code:
     run: Callable[..., list[Any]]
-    """Takes the feeds, and gives results that nothing else refers to."""
+    """Takes the sizes that vary and the feeds, and gives results that nothing else refers to."""
     text: str
+    assumptions: tuple[str, ...] = ()
+    """What must hold of the sizes that vary, as Python expressions."""
+    calls_kernels: bool = False
 
 
-def _holders(cell: Any) -> int:
-    return sys.getrefcount(cell.array)
+def recycled(cell: Cell, old: Array) -> Array:
+    """The variable's own array if that is still `old` and nobody else holds it, or else a new one."""
+    return old if cell.exclusive and cell.held is old else np.empty_like(old)
 
 
-def _holders_when_unshared() -> int:
-    cell = SimpleNamespace(array=np.empty(1))
-    _local = cell.array
-    return _holders(cell)
-
-
-_UNSHARED = _holders_when_unshared()
-
-
-def recycled(cell: Any, old: Array) -> Array:
-    """The variable's own array if only it and one local of the caller hold that, or else a new one.
-
-    Whoever could see the old value holds the array or a view of it, and a view holds its base.
-    """
-    same, owned, shape, dtype = cell.array is old, old.base is None, old.shape, old.dtype
-    del old
-    return cell.array if same and owned and _holders(cell) == _UNSHARED else np.empty(shape, dtype)
+def added(x: Array, indices: Array, rows: Array) -> Array:
+    total, inside = np.array(x, order="C"), (indices >= 0) & (indices < len(x))
+    combine_rows(np.add, total, *((indices, rows) if inside.all() else (indices[inside], rows[inside])))
+    return total
 
 
 class Scratch:
@@ -78,44 +81,85 @@ class Scratch:
     def of(self, size: int) -> Array:
         if self._block.size < size:
             self._block = np.empty(0, np.uint8)  # so that the old block and the new are never both held
-            self._block = np.empty(size, np.uint8)
+            block = np.empty(size + 64, np.uint8)
+            self._block = block[-block.ctypes.data % 64 :][:size]  # on a cache line
         return self._block
 
 
-def emit(program: Program, link: Callable[[Native], Linked] | None = None, scratch: Scratch | None = None) -> Code:
-    writer = _Writer(program, link, scratch or Scratch())
-    text = "\n    ".join(writer.lines) + "\n"
-    exec(compile(text, "<hot plan>", "exec"), writer.scope)
-    run = writer.scope.pop("run")
-    computes = any(not isinstance(step, Native | Read | Write) for step in program.steps)
-    return Code(np.errstate(all="ignore")(run) if computes else run, text)  # overflow and NaN pass silently
+Link: TypeAlias = Callable[[Native, int], "Linked"]
+
+
+def emit(program: Program, sizes: int = 0, link: Link | None = None, scratch: Scratch | None = None) -> Code:
+    """The function takes that many sizes which vary, and then the feeds."""
+    writer = _Writer(program, sizes, link, scratch or Scratch(), "run")
+    run, computes = writer.function_made(), any(not isinstance(step, Native | Read | Write) for step in program.steps)
+    calls = any(isinstance(step, Call) for step in walk(program.steps))
+    quiet = np.errstate(all="ignore")(run) if computes else run  # overflow and NaN pass silently
+    return Code(quiet, writer.text, calls_kernels=calls)
+
+
+def _exposed(program: Program) -> set[Buffer]:
+    """The buffers that a kernel gets, and may keep; and those in use while other code may update a variable."""
+    writers = [at for at, step in enumerate(program.steps) if any(map(_may_write, walk([step])))]
+    ends = program.last_uses()
+    given = {x.buffer for step in walk(program.steps) if isinstance(step, Call) for x in step.inputs}
+    return given | {
+        buffer
+        for place, step in enumerate(program.steps)
+        if (following := bisect(writers, place)) < len(writers)
+        for buffer in step.outputs
+        if ends.get(buffer, -1) >= writers[following]
+    }
+
+
+def _may_write(step: Step) -> bool:
+    if isinstance(step, Control):
+        return any(isinstance(each, Write) for each in walk([step]))
+    return isinstance(step, Call) and step.touches_variables
 
 
 class _Writer:
-    def __init__(self, program: Program, link: Callable[[Native], Linked] | None, scratch: Scratch) -> None:
-        self.link = link
-        self.scope: dict[str, Any] = {"recycled": recycled, "scratch": scratch.of}
+    def __init__(self, program: Program, sizes: int, link: Link | None, scratch: Scratch, title: str) -> None:
+        self.link, self.scratch, self.title = link, scratch, title
+        self.sizes = [f"n{place}" for place in range(sizes)]
+        self.exposed = _exposed(program)
+        self.inner_texts: list[str] = []
+        self.scope: dict[str, Any] = {"recycled": recycled, "added": added, "count": count, "scratch": scratch.of}
         self.scope |= {name: getattr(np, name) for name in ("array", "asarray", "empty", "ndarray", "concatenate")}
         self.names: dict[Buffer, str] = {}
         self.bound: dict[int, str] = {}
         # Only a buffer that no kernel or variable has seen may be overwritten, or handed to the caller.
         self.private = {y for step in program.steps if not isinstance(step, Call | Read) for y in step.outputs}
-        self.private -= {x.buffer for step in program.steps if isinstance(step, Call | Write) for x in step.inputs}
+        seen = (step for step in program.steps if isinstance(step, Call | Write | Control) and has_effect(step))
+        self.private -= {x.buffer for step in seen for x in step.inputs}
         ends = {y: place for place, step in enumerate(program.steps) for y in step.outputs} | program.last_uses()
         dying = defaultdict(list)
         for buffer, place in ends.items():
             if buffer.constant is None:
                 dying[place].append(buffer)
 
-        self.lines = [f"def run({', '.join(map(self.name, program.feeds))}):"]
+        self.lines = [f"def {title}({', '.join([*self.sizes, *map(self.name, program.feeds)])}):"]
+        for buffer in (buffer for buffer in ends if buffer.holds_sizes):
+            self.lines.append(f"{self.name(buffer)} = array({buffer.constant.tolist()}).astype({self.dtype(buffer)})")
         for feed in program.feeds:
             if feed in ends and not feed.opaque:
                 self.lines.append(f"{self.name(feed)} = asarray({self.name(feed)}, order='C')")
         for place, step in enumerate(program.steps):
             self.step(step, dying[place])
-            if large := [self.name(buffer) for buffer in dying[place] if buffer.opaque or buffer.nbytes > 1024]:
+            if large := [
+                self.name(buffer) for buffer in dying[place] if buffer.opaque or typical(buffer.nbytes) > 1024
+            ]:
                 self.lines.append(f"del {', '.join(large)}")
         self.lines.append(f"return [{', '.join(map(self.result, program.results))}]")
+
+    @property
+    def text(self) -> str:
+        return "\n".join(["\n    ".join(self.lines) + "\n", *self.inner_texts])
+
+    def function_made(self) -> Callable[..., list[Any]]:
+        exec(compile("\n    ".join(self.lines), "<hot plan>", "exec"), self.scope)
+        made: Callable[..., list[Any]] = self.scope.pop(self.title)
+        return made
 
     def bind(self, stem: str, value: object) -> str:
         name = self.bound.setdefault(id(value), f"{stem}{len(self.bound)}")
@@ -131,13 +175,13 @@ class _Writer:
 
     def view(self, view: View) -> str:
         buffer, width = view.buffer, view.dtype.itemsize
-        if buffer.constant is not None:
+        if buffer.constant is not None and not buffer.holds_sizes and not view.varies:
             array = buffer.constant if buffer.opaque else view.of(buffer.constant)
             if isinstance(array, np.ndarray) and array.flags.writeable:
                 array = array.view()
                 array.flags.writeable = False
             return self.bind("constant", array)
-        name = self.name(buffer)
+        name = self.name(buffer) if buffer.constant is None or buffer.holds_sizes else self.view(buffer.whole)
         if view.is_whole:
             return name
         if view.is_packed and view.size * width == buffer.nbytes:
@@ -158,18 +202,59 @@ class _Writer:
         if isinstance(step, Native):
             self.native(step)
         elif isinstance(step, Write):
-            new = self.view(step.inputs[0])
-            self.lines.append(f"{new}.setflags(False); {self.bind('variable', step.cell)}.array = {new}")
+            new, cell = self.view(step.inputs[0]), self.bind("variable", step.cell)
+            if step.inputs[0].buffer in self.exposed:
+                self.lines.append(f"{new}.setflags(False); {cell}.array = {new}")
+            else:
+                self.lines.append(f"{new}.setflags(False); {cell}.held = {new}; {cell}.exclusive = True")
         elif isinstance(step, Read):
-            self.lines.append(f"{targets[:-2]} = asarray({self.bind('variable', step.cell)}.array, order='C')")
+            field = "array" if step.outputs[0] in self.exposed else "held"
+            self.lines.append(f"{targets[:-2]} = asarray({self.bind('variable', step.cell)}.{field}, order='C')")
         elif isinstance(step, Call):
-            call = f"{self.bind('kernel', step.function)}({', '.join(map(self.view, step.inputs))})"
+            arguments = list(map(self.view, step.inputs))
+            if any(varies(*output.shape) for output in step.outputs):
+                arguments.append(f"shapes={[output.shape for output in step.outputs]}")
+            call = f"{self.bind('kernel', step.function)}({', '.join(arguments)})"
             self.lines.append(f"{targets and targets + '= '}{call}  # {step.label!a}")
+        elif isinstance(step, Check):
+            passed, *inputs = map(self.view, step.inputs)
+            self.lines.append(f"if not {passed}: {self.bind('report', step.report)}({', '.join(inputs)})")
+        elif isinstance(step, Branch):
+            first, second = (self.inner(body, []) for body in step.bodies)
+            self.lines.append(f"[{targets}] = {first} if {self.view(step.inputs[0])} else {second}")
+        elif isinstance(step, Loop):
+            self.loop(step)
         elif isinstance(step, Fusion):
             arrays = ", ".join(self.view(view.buffer.whole) for view in step.inputs)
             self.lines.append(f"{targets}= {self.bind('blocks', blockwise(step))}({arrays})  # {describe(step)}")
         else:
             self.lines.append(f"{targets[:-2]} = {self.expression(step, dying)}")
+
+    def inner(self, body: Program, arguments: Sequence[str]) -> str:
+        """A call of a program inside this one, which becomes a function of its own."""
+        captured = [buffer for buffer in body.captured() if buffer.constant is None]
+        title = f"{self.title}_{len(self.inner_texts)}"
+        writer = _Writer(replace(body, feeds=(*body.feeds, *captured)), len(self.sizes), self.link, self.scratch, title)
+        self.scope[title] = writer.function_made()
+        self.inner_texts.append(writer.text)
+        return f"{title}({', '.join([*self.sizes, *arguments, *map(self.name, captured)])})"
+
+    def loop(self, loop: Loop) -> None:
+        carries, stacks = (
+            [*map(self.name, part)] for part in (loop.outputs[: loop.carries], loop.outputs[loop.carries :])
+        )
+        for name, start in zip(carries, loop.inputs):
+            self.lines.append(f"{name} = array({self.view(start)})")
+        for name, stack in zip(stacks, loop.outputs[loop.carries :]):
+            self.lines.append(f"{name} = empty({stack.shape}, {self.dtype(stack)})")
+        scanned = [self.view(stack) for stack in loop.operands[loop.carries :]]
+        self.lines.append(f"scanned = [{', '.join(scanned)}]")
+        rows = "count()" if loop.length is None else f"range({loop.length}){'[::-1]' * loop.reverse}"
+        call = self.inner(loop.bodies[0], [*carries, *(f"scanned[{at}][row, ...]" for at in range(len(scanned)))])
+        self.lines.append(f"for row in {rows}:")
+        if loop.conditional:
+            self.lines.append(f"    if not {carries[0]}: break")
+        self.lines += [f"    [{', '.join([*carries, *(f'{name}[row]' for name in stacks)])}] = {call}", "del scanned"]
 
     def expression(self, step: Step, dying: list[Buffer]) -> str:
         (output,) = step.outputs
@@ -178,6 +263,10 @@ class _Writer:
         operands = ", ".join(map(self.view, step.inputs))
         if isinstance(step, Reduce):
             text = f"{self.function(step.function)}.reduce({operands}, {step.axes}, {self.dtype(output)}, None, True)"
+        elif isinstance(step, Take):
+            return f"asarray({self.function(np.take)}({operands}, 0, None, 'clip'), order='C')"
+        elif isinstance(step, AddAt):
+            return f"added({operands})"
         elif isinstance(step, Concat):
             return f"asarray(concatenate(({operands}), {step.axis}), order='C')"
         else:
@@ -213,19 +302,27 @@ class _Writer:
 
     def native(self, step: Native) -> None:
         assert self.link is not None
-        linked, donors = self.link(step), dict(step.donors)
+        linked, donors = self.link(step, len(self.sizes)), dict(step.donors)
         for output in step.outputs:
             room = f"empty({output.shape}, {self.dtype(output)})"
             if read := donors.get(output):
                 room = f"recycled({self.bind('variable', read.cell)}, {self.name(read.outputs[0])})"
             self.lines.append(f"{self.name(output)} = {room}")
-        arguments = [f"scratch({linked.scratch_bytes})", self.bind("constant", linked.constants)]
+        sizes = f"({''.join(f'{size}, ' for size in self.sizes)})"
+        arguments = [sizes, f"scratch({linked.scratch_bytes})", self.bind("constant", linked.constants)]
         arguments += (self.view(buffer.whole) for buffer in linked.arguments)
         self.lines.append(f"{self.bind('machine_code', linked.function)}({', '.join(arguments)})")
-        for routine in step.routines:
-            outputs = ", ".join(f"{output.dtype}{list(output.shape)}" for output in routine.outputs)
-            tasks = f", in {routine.kernel.tasks} tasks" if routine.kernel.tasks > 1 else ""
-            self.lines.append(f"#   {routine.label} -> {outputs}{tasks}")
+        self.lines += (f"#   {line}" for line in _listing(step.steps))
+
+
+def _listing(steps: Sequence[Step]) -> Iterator[str]:
+    for step in steps:
+        outputs = ", ".join(f"{output.dtype}{list(output.shape)}" for output in step.outputs)
+        shared = isinstance(step, Routine) and not same(step.kernel.tasks, 1)
+        tasks = f", in {step.kernel.tasks} tasks" if isinstance(step, Routine) and shared else ""
+        yield f"{describe(step)} -> {outputs}{tasks}"
+        for body in step.bodies if isinstance(step, Control) else ():
+            yield from (f"    {line}" for line in _listing(body.steps))
 
 
 def _stretches(view: View) -> bool:

@@ -27,6 +27,11 @@ class Reduction(NamedTuple):
     """Of the output, which are 0 on the axes that are reduced."""
 
 
+def is_ordered(function: object, dtype: DType) -> bool:
+    """Whether a reduction may give quite another result if it takes its terms in another order."""
+    return function is np.multiply and dtype.kind in "fc"
+
+
 @dataclass(frozen=True)
 class Nest:
     """Values are numbered: first the inputs, then the operations. The outputs are the stores, then the reduction."""

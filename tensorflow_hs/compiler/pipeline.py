@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from time import perf_counter
 
 import numpy as np
 
@@ -10,33 +14,58 @@ from tensorflow_hs.compiler.blocks import in_blocks
 from tensorflow_hs.compiler.emit import Code, Scratch, emit
 from tensorflow_hs.compiler.fuse import fuse
 from tensorflow_hs.compiler.program import Program
-from tensorflow_hs.compiler.prune import prune
+from tensorflow_hs.compiler.prune import own_results, prune
+from tensorflow_hs.compiler.sizes import assuming
 from tensorflow_hs.compiler.slabs import in_slabs
 from tensorflow_hs.compiler.specialise import Lowering, specialise
 from tensorflow_hs.compiler.sweeps import expand
-from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.compiler.views import Sizes
+from tensorflow_hs.graph.dtypes import DType
+from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.running.plan import Plan
 from tensorflow_hs.running.resources import Resources
 
+LONG = 1.0  # seconds
+
+# A record reaches only a program that has set up logging.
+log = logging.getLogger("tensorflow_hs")
+log.addHandler(logging.NullHandler())
+
 
 def compile_plan(
-    plan: Plan, feeds: Sequence[Array], resources: Resources, *, native: bool, to_show: bool = False
+    plan: Plan,
+    shapes: Sequence[tuple[Sizes, DType]],
+    resources: Resources,
+    *,
+    native: bool,
+    sizes: int = 0,
+    to_show: bool = False,
 ) -> Code:
-    """Code for feeds of these dtypes and shapes. The caller holds the lock of the resources."""
+    """Code for feeds of these shapes and dtypes, in which so many `sizes` vary. The caller holds the lock."""
+    started, feeds = perf_counter(), [TensorType(dtype, shape) for shape, dtype in shapes]
     with np.errstate(all="ignore"):
-        program = specialise(plan, feeds, resources, _lowering() if native else None, to_show=to_show)
-        return to_machine_code(program, resources.get(Scratch, Scratch)) if native else to_numpy(program)
+        with assuming() as assumptions:
+            program = specialise(plan, feeds, resources, _lowering() if native else None, to_show=to_show)
+        code = to_machine_code(program, sizes, resources.get(Scratch, Scratch)) if native else to_numpy(program, sizes)
+    if (seconds := perf_counter() - started) > LONG:
+        log.warning(
+            'Compiling a plan of %d nodes to %s took %.1f s. The session option compile="never" turns that off.',
+            *(len(plan.nodes), "machine code" if native else "numpy", seconds),
+        )
+    return replace(code, assumptions=tuple(assumptions))
 
 
-def to_numpy(program: Program) -> Code:
-    return emit(in_blocks(prune(program)))
+def to_numpy(program: Program, sizes: int = 0) -> Code:
+    return emit(prune(program).inside_out(in_blocks), sizes)
 
 
-def to_machine_code(program: Program, scratch: Scratch | None = None) -> Code:
+def to_machine_code(program: Program, sizes: int = 0, scratch: Scratch | None = None) -> Code:
     from tensorflow_hs.compiler.native import gather, lower, memory  # noqa: PLC0415  (the `fast` extra)
 
-    program = expand(in_slabs(prune(program)))
-    return emit(gather.gather(lower.lower(fuse(program, lower.is_supported))), memory.link, scratch)
+    program = prune(program)
+    for each in (own_results, in_slabs, expand, partial(fuse, fits=lower.is_supported), lower.lower):
+        program = program.inside_out(each)
+    return emit(gather.gather(program), sizes, memory.link, scratch)
 
 
 def _lowering() -> Lowering:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """Steps cannot fail and have no effect, except for `Call`, `Read` and `Write`."""
+    """Steps cannot fail and have no effect, except for `Call`, `Check`, `Read`, `Write` and what holds those."""
 
     inputs: tuple[View, ...]
     outputs: tuple[Buffer, ...]
@@ -49,6 +49,16 @@ class Concat(Step):
 
 
 @dataclass(frozen=True, eq=False)
+class Take(Step):
+    """The rows of the first input at the indices in the second. An index out of bounds gives the nearest row."""
+
+
+@dataclass(frozen=True, eq=False)
+class AddAt(Step):
+    """The first input, with the rows of the third added at the indices in the second, but for those out of bounds."""
+
+
+@dataclass(frozen=True, eq=False)
 class Sweep(Step):
     """A convolution, a pool or an adjoint of one. Its inputs are C-contiguous: batches of images, then any filter."""
 
@@ -65,8 +75,66 @@ class Call(Step):
     """A kernel that is called as it is. It may fail, block, keep its inputs, or give views of them."""
 
     function: Callable[..., Any]
-    """Takes an array for each input, and gives a sequence with one for each output."""
+    """Takes an array for each input, and gives one for each output. If their `shapes` vary, it takes those too."""
     label: str
+    touches_variables: bool = False
+    """Whether it may write one, or wait while another thread does."""
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Step):
+    """Fails if its first input, a boolean, is false."""
+
+    report: Callable[..., Any]
+    """Takes an array for each of the other inputs, and raises the error."""
+
+
+@dataclass(frozen=True, eq=False)
+class Control(Step):
+    """A step with programs inside. Those may read any earlier buffer, and the inputs end with all that they do read."""
+
+    bodies: tuple[Program, ...]
+
+    @property
+    def operands(self) -> tuple[View, ...]:
+        """The inputs that are its own."""
+        raise NotImplementedError
+
+    def around(self, bodies: Iterable[Program], operands: Sequence[View] | None = None, **changes: Any) -> Self:
+        """The same step with other programs inside."""
+        bodies = tuple(bodies)
+        captured = dict.fromkeys(buffer.whole for body in bodies for buffer in body.captured())
+        return replace(
+            self, inputs=(*(self.operands if operands is None else operands), *captured), bodies=bodies, **changes
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Branch(Control):
+    """Gives the results of its first program if its first input is true, and else those of its second."""
+
+    @property
+    def operands(self) -> tuple[View, ...]:
+        return self.inputs[:1]
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Control):
+    """Its operands are the first carries, then stacks, with packed rows. Its outputs are the last carries, then stacks.
+
+    Its program takes the carries and a row of each stack, and gives the next carries and a row for each stack.
+    """
+
+    carries: int
+    length: int | None
+    """The most steps that it takes, if there is a limit."""
+    reverse: bool = False
+    conditional: bool = False
+    """Whether it stops once its first carry is false. The rows that it has not reached then hold anything."""
+
+    @property
+    def operands(self) -> tuple[View, ...]:
+        return self.inputs[: len(self.bodies[0].feeds)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +170,9 @@ class Routine(Step):
 
 @dataclass(frozen=True, eq=False)
 class Native(Step):
-    """Routines that run in one foreign call. The buffers that are not outputs lie in one block of scratch memory."""
+    """Steps that run as machine code from end to end. The buffers that are not outputs lie in scratch memory."""
 
-    routines: tuple[Routine, ...]
+    steps: tuple[Step, ...]
     donors: tuple[tuple[Buffer, Read], ...] = ()
     """Outputs that may overwrite a variable's old value, if nobody else holds it."""
 
@@ -119,6 +187,31 @@ class Program:
         """The place of the last step that reads each buffer. Results are read after the last step."""
         uses = {view.buffer: place for place, step in enumerate(self.steps) for view in step.inputs}
         return uses | {view.buffer: len(self.steps) for view in self.results}
+
+    def captured(self) -> list[Buffer]:
+        """The buffers that it reads, but that are not its own."""
+        own = {*self.feeds, *(buffer for step in self.steps for buffer in step.outputs)}
+        return [buffer for buffer in self.last_uses() if buffer not in own]
+
+    def inside_out(self, change: Callable[[Program], Program]) -> Program:
+        """Applies a pass to the programs inside this one, and then to this one."""
+        steps = (
+            step.around(body.inside_out(change) for body in step.bodies) if isinstance(step, Control) else step
+            for step in self.steps
+        )
+        return change(replace(self, steps=tuple(steps)))
+
+
+def walk(steps: Iterable[Step]) -> Iterator[Step]:
+    """The steps, and those inside them."""
+    for step in steps:
+        yield step
+        for body in step.bodies if isinstance(step, Control) else ():
+            yield from walk(body.steps)
+
+
+def has_effect(step: Step) -> bool:
+    return any(isinstance(each, Call | Check | Read | Write) for each in walk([step]))
 
 
 def describe(step: Step) -> str:

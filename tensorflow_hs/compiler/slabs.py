@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorflow_hs.compiler.program import Call, Concat, Map, MatMul, Program, Reduce, Step, Sweep, Write
+from tensorflow_hs.compiler.program import Call, Concat, Control, Map, MatMul, Program, Reduce, Step, Sweep, Write
 from tensorflow_hs.compiler.views import Buffer, View
 
 SLAB_BYTES = 6 << 20  # that the sweeps of one slab write
@@ -23,7 +23,7 @@ MOST_SLABS = 64
 
 def in_slabs(program: Program) -> Program:
     sweeps = [step for step in program.steps if isinstance(step, Sweep) and not step.sums]
-    if not sweeps:
+    if not sweeps or any(isinstance(step, Control) or any(x.varies for x in step.inputs) for step in program.steps):
         return program
     batch = max(sweeps, key=lambda step: step.outputs[0].nbytes).outputs[0].shape[0]
     written = sum(step.outputs[0].nbytes for step in sweeps if step.outputs[0].shape[0] == batch)

@@ -1,4 +1,4 @@
-"""Turns a plan into a program for one set of fed shapes.
+"""Turns a plan into a program for one set of fed shapes, some of whose sizes may vary.
 
 Each node is traced if it can be, and otherwise stays a call. A variable is read once, and its writes wait until
 something could see them or fail: the next call, or the end of the run.
@@ -10,13 +10,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
+import numpy as np
+
 from tensorflow_hs.building.constants import Const
 from tensorflow_hs.building.context import NoOp
 from tensorflow_hs.compiler.builder import Builder
-from tensorflow_hs.compiler.calls import checked, direct, inferred
-from tensorflow_hs.compiler.program import Call, Program, Read, Write
+from tensorflow_hs.compiler.calls import checked, direct, inferred, report
+from tensorflow_hs.compiler.program import Call, Check, Program, Read, Write
+from tensorflow_hs.compiler.rules import RULES, Provided
+from tensorflow_hs.compiler.symbolic import Symbol
 from tensorflow_hs.compiler.views import Buffer, View
-from tensorflow_hs.graph.dtypes import RESOURCE, Array
+from tensorflow_hs.graph.dtypes import RESOURCE
 from tensorflow_hs.graph.op import Effect, Op
 from tensorflow_hs.graph.records import NodeDef, spell
 from tensorflow_hs.graph.shapes import compatible, is_static
@@ -35,13 +39,13 @@ MOST_TRACED = 200  # steps of one kernel; more come from a loop over its data, w
 
 
 def specialise(
-    plan: Plan, feeds: Sequence[Array], resources: Resources, lowering: Lowering | None, *, to_show: bool = False
+    plan: Plan, feeds: Sequence[TensorType], resources: Resources, lowering: Lowering | None, *, to_show: bool = False
 ) -> Program:
     """With a `lowering`, the program is meant for machine code. One `to_show` takes all variables for initialised."""
     specialiser = _Specialiser(resources, lowering, to_show)
-    buffers = tuple(_buffer(TensorType(array.dtype, array.shape)) for array in feeds)
-    for name, buffer, array in zip(plan.feeds, buffers, feeds):
-        specialiser.define(name, specialiser.view_of(buffer), TensorType(array.dtype, array.shape))
+    buffers = tuple(map(_buffer, feeds))
+    for name, buffer, x in zip(plan.feeds, buffers, feeds):
+        specialiser.define(name, specialiser.view_of(buffer), x)
     for node in plan.nodes:
         for index, value in enumerate(specialiser.node(node)):
             specialiser.define(spell(node.name, index), value, node.types[index])
@@ -83,7 +87,8 @@ class _Specialiser:
             declared = self.declared[name]
             return TensorType(declared.dtype, declared.shape, content=declared.content)
         constant = value.buffer.constant
-        return TensorType(value.dtype, value.shape, None if constant is None else value.of(constant))
+        is_array = constant is not None and not value.buffer.holds_sizes and not value.varies
+        return TensorType(value.dtype, value.shape, value.of(constant) if is_array else value.known)
 
     def node(self, node: NodeDef) -> Sequence[Binding]:
         op = node.definition
@@ -102,37 +107,56 @@ class _Specialiser:
                 inputs[at] = self.read(x) or x
         types, fully_checked = inferred(node, [self.type_of(*each) for each in zip(node.operands, inputs)])
         plain = [x for x in inputs if isinstance(x, View) and not x.buffer.opaque]
-        trusted = fully_checked and op.built_in and op.effect is Effect.NONE and len(plain) == len(inputs)
+        pure = op.built_in and op.effect is Effect.NONE and len(plain) == len(inputs)
+        trusted = fully_checked and pure
         outputs: Sequence[Binding] | None = None
-        if types is not None and trusted:
-            outputs = self.trace(op, plain, types)
+        if types is not None and pure and all(x.dtype is not None and x.dtype.kind in "biufc" for x in types):
+            outputs = self.by_rule(node, plain, types) or (self.by_kernel(op, plain, types) if trusted else None)
         elif fully_checked and op.built_in and inputs and isinstance(inputs[0], Cell) and len(plain) == len(inputs) - 1:
             outputs = self.access(op, inputs[0], plain)
         if outputs is None:
             outputs = self.call(node, inputs, types, trusted=trusted)
         return inputs[:1] if op.gives_ref and op.takes_ref and type(inputs[0]) is RefCell else outputs
 
-    def trace(self, op: Op, inputs: list[View], types: Sequence[TensorType]) -> list[View] | None:
-        if any(x.dtype is None or x.dtype.kind not in "biufc" for x in types):
+    def by_rule(self, node: NodeDef, inputs: list[View], types: Sequence[TensorType]) -> list[View] | None:
+        op, b = node.definition, self.builder
+        if type(op) not in RULES or all(x.value is not None for x in inputs):
             return None
-        found = self.lowering(op, inputs, self.builder) if self.lowering else None
-        if found is not None:
+        try:
+            found = RULES[type(op)](op, *(Symbol(b, x) for x in inputs))
+            condition, result = found if isinstance(found, Provided) else (np.True_, found)
+            passed, outputs = b.view(condition), self.fitted(b.views(result), types)
+        except Exception:  # it does not apply
+            return None
+        if outputs is not None and not passed.value:
+            self.flush()
+            b.add(Check((passed, *inputs), (), report(node, self.resources)))
+        return outputs
+
+    def by_kernel(self, op: Op, inputs: list[View], types: Sequence[TensorType]) -> list[View] | None:
+        varying = any(x.varies or x.buffer.holds_sizes for x in inputs)
+        if self.lowering and not varying and (found := self.lowering(op, inputs, self.builder)) is not None:
             return found
         most_steps = len(self.builder.steps) + MOST_TRACED + 2 * len(inputs)
-        with suppress(Exception):  # if the kernel has a reason of its own to fail, the call will report it
-            found = [self.builder.cast(view, x.dtype) for view, x in zip(self.builder.trace(op.kernel, inputs), types)]
-            made = {view.buffer for view in found} - {view.buffer for view in inputs}
-            light = all(buffer.constant is None or buffer.constant.size <= MOST_FOLDED for buffer in made)
-            fits = len(found) == len(types) and all(compatible(y.shape, x.shape) for y, x in zip(found, types))
-            if light and fits and len(self.builder.steps) <= most_steps:
-                return found
+        # numpy cannot give a real array a size that varies, so on a second try the constants are symbols too.
+        for all_symbols in (False, True) if varying else (False,):
+            with suppress(Exception):  # if the kernel has a reason of its own to fail, the call will report it
+                found = self.builder.trace(op.kernel, inputs, all_symbols=all_symbols)
+                made = {view.buffer for view in found} - {view.buffer for view in inputs}
+                light = all(buffer.constant is None or buffer.constant.size <= MOST_FOLDED for buffer in made)
+                return self.fitted(found, types) if light and len(self.builder.steps) <= most_steps else None
         return None
+
+    def fitted(self, found: Sequence[View], types: Sequence[TensorType]) -> list[View] | None:
+        if len(found) != len(types) or not all(compatible(y.shape, x.shape) for y, x in zip(found, types)):
+            return None
+        return [self.builder.cast(view, x.dtype) for view, x in zip(found, types)]
 
     def read(self, cell: Cell) -> View | None:
         """None if the read might fail, or give an opaque value."""
         buffer = _buffer(cell.content)
         if cell not in self.contents and not buffer.opaque and (cell.array is not None or self.to_show):
-            self.builder.steps.append(Read((), (buffer,), cell))
+            self.builder.add(Read((), (buffer,), cell))
             self.contents[cell] = self.view_of(buffer)
         return self.contents.get(cell)
 
@@ -169,9 +193,10 @@ class _Specialiser:
         quick = trusted and not any(output.opaque for output in outputs)
         function = direct(node, outputs) if quick else checked(node, outputs, self.resources)
         self.flush()
-        self.builder.steps.append(Call(views, outputs, function, f"{node.op} {node.name}"))
         # With a handle, the op may write a variable, or wait on a queue while other threads do.
-        if op.effect in (Effect.WRITE, Effect.STATE) and (not op.built_in or any(x.buffer.opaque for x in views)):
+        touches = op.effect in (Effect.WRITE, Effect.STATE) and (not op.built_in or any(x.buffer.opaque for x in views))
+        self.builder.add(Call(views, outputs, function, f"{node.op} {node.name}", touches))
+        if touches:
             self.contents.clear()
         self.calls[key] = [self.view_of(output) for output in outputs]
         return self.calls[key]

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
 
 from tensorflow_hs.errors import Error
-from tensorflow_hs.graph.dtypes import Array, DType
+from tensorflow_hs.graph.dtypes import DType
 from tensorflow_hs.graph.inference import infer
 from tensorflow_hs.graph.records import spell
 from tensorflow_hs.graph.state import NodeTable
@@ -27,9 +28,37 @@ FOR_AN_ELEMENT = 5e-10
 FOR_A_MULTIPLICATION = 6e-11
 
 
-def kernel_seconds(plan: Plan, feeds: Sequence[Array]) -> float:
-    """The time of one run's kernels. A size that depends on the data counts as 1."""
-    fed = {name: TensorType(array.dtype, array.shape) for name, array in zip(plan.feeds, feeds)}
+class Tier(IntEnum):
+    STEPWISE = 0
+    NUMPY = 1
+    NATIVE = 2
+
+    def price(self, nodes: int) -> float:
+        """Roughly the seconds that compiling takes. A large plan repeats its kernels, so their number levels off."""
+        return 0.02 + 2e-4 * nodes if self is Tier.NUMPY else 0.2 + 2e-3 * min(nodes, 150) + 3e-4 * nodes
+
+
+class Cost(NamedTuple):
+    """Of one run."""
+
+    nodes: int
+    """That there are to compile."""
+    evaluations: int
+    """Of nodes. One in a loop counts for each step."""
+    kernels: float
+    """The seconds of the kernels' own work."""
+
+    def seconds(self, tier: Tier) -> float:
+        return 1e-5 + self.kernels + self.evaluations * (6e-6 if tier is Tier.STEPWISE else 1.5e-6)
+
+    def runs_for(self, tier: Tier) -> float:
+        """How many runs at the tier below take as long as compiling for this one."""
+        return tier.price(self.nodes) / self.seconds(Tier(tier - 1))
+
+
+def estimate(plan: Plan, shapes: Shapes) -> Cost:
+    """A size that depends on the data counts as 1."""
+    fed = {name: TensorType(dtype, shape) for name, (shape, dtype) in zip(plan.feeds, shapes)}
     types, seconds = dict(fed), 0.0
     for node in plan.nodes:
         inputs = [types.get(name, UNKNOWN) for name in node.operands]
@@ -44,7 +73,7 @@ def kernel_seconds(plan: Plan, feeds: Sequence[Array]) -> float:
             seconds += FOR_AN_ELEMENT * sum(sizes)
             if node.definition.contracts:  # matrices of mk, kn and mn elements take mkn multiplications
                 seconds += FOR_A_MULTIPLICATION * math.sqrt(math.prod(sizes[-3:]))
-    return seconds
+    return Cost(len(plan.nodes), len(plan.nodes), seconds)
 
 
 class RunCounts:

@@ -1,26 +1,28 @@
 """The default engine: the reference engine's results, fast.
 
 A plan starts node by node. Once its runs on one set of fed shapes have cost as much as compiling would, it becomes
-straight-line numpy, and after that, with numba, machine code. So compiling never much more than doubles a wait.
+straight-line numpy, and after that, with the `fast` extra, machine code. So compiling never much more than doubles a
+wait. Runs on shapes that keep changing pay together, for code that takes those sizes as arguments.
 """
 
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from enum import IntEnum
+from functools import cache, cached_property
+from types import ModuleType
 from typing import Any
 
-from tensorflow_hs.engines.cost import RunCounts, Shapes, kernel_seconds
+from tensorflow_hs.engines.cost import RunCounts, Shapes, Tier, estimate
 from tensorflow_hs.engines.interface import Executable
 from tensorflow_hs.engines.reference import ReferenceEngine
 from tensorflow_hs.engines.stepwise import Stepwise
+from tensorflow_hs.engines.varying import General, Pattern, Varying
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.running.plan import Plan, Tracer, require_definitions
@@ -29,46 +31,31 @@ from tensorflow_hs.running.resources import Resources
 MOST_SHAPES = 32  # sets of fed shapes that one plan remembers
 LEAST_RUNS = 3
 
-
-class Tier(IntEnum):
-    STEPWISE = 0
-    NUMPY = 1
-    NATIVE = 2
-
-    def price(self, nodes: int) -> float:
-        """Roughly the seconds that compiling takes. A large plan repeats its kernels, so their number levels off."""
-        return 0.02 + 2e-4 * nodes if self is Tier.NUMPY else 0.2 + 2e-3 * min(nodes, 150) + 3e-4 * nodes
-
-    def overhead(self, nodes: int) -> float:
-        """Roughly the seconds that a run takes besides its kernels' own work."""
-        return 1e-5 + nodes * (6e-6 if self is Tier.STEPWISE else 1.5e-6)
-
-
-_forced: ContextVar[Tier | None] = ContextVar("forced", default=None)
+_highest: ContextVar[Tier] = ContextVar("highest", default=Tier.NATIVE)
 
 
 @contextmanager
-def forced_hot(*, numba: bool) -> Iterator[None]:
-    """For tests: sessions that are opened inside compile each plan before its first run, with numba or without."""
-    token = _forced.set(Tier.NATIVE if numba else Tier.NUMPY)
+def without_machine_code() -> Iterator[None]:
+    """For tests: the sessions that are opened inside go on as if the `fast` extra were missing."""
+    token = _highest.set(Tier.NUMPY)
     try:
         yield
     finally:
-        _forced.reset(token)
+        _highest.reset(token)
 
 
-def best_tier() -> Tier:
-    try:
-        return Tier.NATIVE if importlib.util.find_spec("numba") else Tier.NUMPY
-    except ImportError:
-        return Tier.NUMPY
+@cache
+def _compiler(module: str) -> ModuleType:
+    """A short script never imports it. When it is imported, neither Ctrl-C nor a fork may strike halfway."""
+    isolated = importlib.import_module("tensorflow_hs.compiler.native.isolation").isolated
+    found: ModuleType = isolated(lambda: importlib.import_module(f"tensorflow_hs.compiler.{module}"))
+    return found
 
 
 class AutoEngine(ReferenceEngine):
     def __init__(self, resources: Resources, tracer: Tracer | None, compile: str = "auto") -> None:
         super().__init__(resources, tracer)
-        self.compile = compile
-        self.forced = _forced.get() or (best_tier() if compile == "now" else None)
+        self.compile, self.highest = compile, _highest.get()
         self.counts = RunCounts()
 
     def prepare(self, plan: Plan, graph: NodeTable) -> Executable:
@@ -76,17 +63,25 @@ class AutoEngine(ReferenceEngine):
         stepwise = Stepwise(plan, self.resources, self.tracer)
         if self.compile == "never" or self.tracer is not None:  # a tracer wants every node
             return stepwise
-        return Tiered(stepwise, graph, self.forced, self.counts)
+        return Tiered(self, stepwise, graph)
+
+    @cached_property
+    def best_tier(self) -> Tier:
+        can = self.highest is Tier.NATIVE and _compiler("native.support").can_run_machine_code()
+        return Tier.NATIVE if can else Tier.NUMPY
 
     def runs(self, live: Iterable[Executable]) -> dict[str, int]:
         """How often each plan has run, for a checkpoint."""
-        return self.counts.unclaimed | {name: variant.runs for name, variant in _variants(live)}
+        return self.counts.unclaimed | {name: runs for each in _tiered(live) for name, runs in each.runs().items()}
 
     def rewind(self, live: Iterable[Executable], runs: Mapping[str, int]) -> None:
         self.counts.unclaimed = dict(runs)
-        for name, variant in _variants(live):
-            variant.runs, variant.until = runs.get(name, 0), 0
-            self.counts.unclaimed.pop(name, None)
+        for each in _tiered(live):
+            each.rewind()
+
+
+def _tiered(live: Iterable[Executable]) -> list[Tiered]:
+    return [each for each in live if isinstance(each, Tiered)]
 
 
 @dataclass(slots=True)
@@ -94,82 +89,122 @@ class _Variant:
     """How a plan runs on one set of fed shapes."""
 
     runs: int = 0
-    until: float = LEAST_RUNS
+    until: float = 0
     """The number of runs at which its tier is next looked at."""
     thresholds: Sequence[float] = ()
     """The numbers of runs that pay for each tier."""
-    tier: Tier = Tier.STEPWISE
+    tier: Tier | None = Tier.STEPWISE
+    """None while it uses code that takes the sizes as arguments."""
     run: Callable[..., list[Array]] | None = None
 
 
-def _variants(live: Iterable[Executable]) -> Iterator[tuple[str, _Variant]]:
-    for each in live:
-        if isinstance(each, Tiered):
-            yield from ((each.fingerprint(key), variant) for key, variant in each.variants.items())
-
-
 class Tiered:
-    def __init__(self, stepwise: Stepwise, graph: NodeTable, forced: Tier | None, counts: RunCounts) -> None:
-        self.stepwise, self.graph, self.forced, self.counts = stepwise, graph, forced, counts
-        self.plan, self.resources = stepwise.plan, stepwise.resources
+    def __init__(self, engine: AutoEngine, stepwise: Stepwise, graph: NodeTable) -> None:
+        self.counts, self.engine, self.stepwise, self.graph = engine.counts, engine, stepwise, graph
+        self.plan, self.resources, self.at_once = stepwise.plan, stepwise.resources, engine.compile == "now"
         self.variants: dict[Shapes, _Variant] = {}  # the one used last is last
+        self.varying = Varying()
         self.compilations = 0
 
     def __call__(self, feeds: Sequence[Array]) -> list[Array]:
         key = tuple([(array.shape, array.dtype) for array in feeds])
         with self.resources.lock:
             variant = self.variants[key] = self.variants.pop(key) if key in self.variants else self._begin(key)
-            if variant.runs >= variant.until:
-                self._review(variant, feeds)
+            if variant.runs >= variant.until or self.varying.is_restless:
+                self._review(variant, key)
             variant.runs += 1
             return variant.run(*feeds) if variant.run else self.stepwise(feeds)
-
-    def fingerprint(self, key: Shapes) -> str:
-        return self.counts.fingerprint(self.plan, self.graph, key)
 
     def _begin(self, key: Shapes) -> _Variant:
         if len(self.variants) >= MOST_SHAPES:
             del self.variants[next(iter(self.variants))]
-        runs = self.counts.unclaimed.pop(self.fingerprint(key), 0) if self.counts.unclaimed else 0
-        return _Variant(runs, LEAST_RUNS if self.forced is None else 0)
+        if not self.counts.unclaimed:
+            return _Variant()
+        if not self.variants:
+            self.varying = Varying.restored(self.counts.unclaimed, self._name(()))
+        return _Variant(self.counts.unclaimed.pop(self._name(key), 0))
 
-    def _review(self, variant: _Variant, feeds: Sequence[Array]) -> None:
-        """Moves it to the tier that its runs have paid for."""
-        if self.forced is not None:
-            variant.run, variant.until = variant.run or self._compile(feeds, self.forced).run, math.inf
+    def _review(self, variant: _Variant, key: Shapes) -> None:
+        """Gives it the best code that has been paid for."""
+        if variant.tier is not None and variant.until < math.inf:
+            general = self.varying.code_for(key, self._general, self._runs_for_general)
+            if general is not None and variant.runs < general.patience:
+                variant.tier, variant.run, variant.until = None, general.run, general.patience
+        if variant.runs < variant.until:
             return
-        variant.thresholds = variant.thresholds or self._thresholds(feeds)
+        if variant.runs < LEAST_RUNS and not self.at_once:
+            variant.until = LEAST_RUNS
+            return
+        variant.thresholds = variant.thresholds or self._thresholds(key)
         tier = Tier(sum(variant.runs >= threshold for threshold in variant.thresholds))
-        if tier is Tier.NATIVE:
-            tier = best_tier()
-        variant.until = min(
-            (threshold for threshold in variant.thresholds if threshold > variant.runs), default=math.inf
-        )
+        tier = self.engine.best_tier if tier is Tier.NATIVE else tier
+        until = min((threshold for threshold in variant.thresholds if threshold > variant.runs), default=math.inf)
         if tier is not variant.tier:
-            self.compilations += 1
-            try:
-                variant.run, variant.tier = self._compile(feeds, tier).run if tier else None, tier
-            except Exception as error:  # the run can do without
-                variant.until = math.inf
-                message = f"A plan could not be compiled, so it stays slow: {error!r}"
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
+            code = self._attempt(key, tier) if tier else None
+            if code or not tier:
+                variant.run, variant.tier = code and code.run, tier
+            else:
+                until = math.inf
+        variant.until = until
 
-    def _thresholds(self, feeds: Sequence[Array]) -> tuple[float, float]:
-        nodes, kernels = len(self.plan.nodes), kernel_seconds(self.plan, feeds)
+    def _thresholds(self, key: Shapes) -> tuple[float, float]:
+        if self.at_once:
+            return 0, 0
+        cost = estimate(self.plan, key)
         # The price keeps doubling, so that shapes which come and go do not compile without end.
         markup = 2 ** (self.compilations // MOST_SHAPES)
-        first, second = (
-            markup * Tier(tier + 1).price(nodes) / (kernels + tier.overhead(nodes))
-            for tier in (Tier.STEPWISE, Tier.NUMPY)
-        )
+        first, second = (markup * cost.runs_for(tier) for tier in (Tier.NUMPY, Tier.NATIVE))
         first = max(first, LEAST_RUNS)
         return first, first + max(second, 1)
 
-    def _compile(self, feeds: Sequence[Array], tier: Tier, *, to_show: bool = False) -> Any:
-        compile_plan = importlib.import_module("tensorflow_hs.compiler.pipeline").compile_plan
-        return compile_plan(self.plan, feeds, self.resources, native=tier is Tier.NATIVE, to_show=to_show)
+    def _runs_for_general(self, key: Shapes) -> float:
+        """Nothing gets quicker without it, so it is compiled once it is half paid for."""
+        cost = estimate(self.plan, key)
+        return 0 if self.at_once else Tier.NATIVE.price(cost.nodes) / cost.seconds(Tier.STEPWISE) / 2
+
+    def _general(self, pattern: Pattern, like: Shapes) -> General | None:
+        sizes = _compiler("sizes")
+        arguments = [sizes.Size.argument(at, *each) for at, each in enumerate(zip(pattern.examples, pattern.limits))]
+        code = self._attempt(pattern.shapes(arguments, like), self.engine.best_tier, len(arguments))
+        if code is None:
+            return None
+        cost = estimate(self.plan, pattern.shapes(pattern.examples, like))
+        # Code for one shape is little quicker, unless it can do without a kernel.
+        patience = (4 if code.calls_kernels else 30) * (cost.runs_for(Tier.NATIVE) + LEAST_RUNS)
+        for variant in self.variants.values():
+            if variant.tier is Tier.NATIVE:  # so that it gets its own code again after a `restore`
+                variant.runs = max(variant.runs, math.ceil(patience))
+        return General(code.run, sizes.predicate(code.assumptions, len(arguments)), patience)
+
+    def _attempt(self, key: Shapes, tier: Tier, sizes: int = 0) -> Any:
+        self.compilations += 1
+        compile_plan = _compiler("pipeline").compile_plan
+        try:
+            return compile_plan(self.plan, key, self.resources, native=tier is Tier.NATIVE, sizes=sizes)
+        except Exception as error:  # the run can do without
+            if sizes and isinstance(error, _compiler("sizes").UntraceableError):  # this example is a special case
+                return None
+            if self.at_once:
+                raise
+            warnings.warn(f"A plan could not be compiled, so it stays slow: {error!r}", RuntimeWarning, stacklevel=2)
+            return None
+
+    def _name(self, key: Shapes) -> str:
+        return self.counts.fingerprint(self.plan, self.graph, key)
+
+    def runs(self) -> dict[str, int]:
+        counts = {self._name(key): variant.runs for key, variant in self.variants.items()}
+        return counts | (self.varying.saved(self._name(())) if counts else {})
+
+    def rewind(self) -> None:
+        self.varying = Varying.restored(self.counts.unclaimed, self._name(()))
+        for key, variant in self.variants.items():
+            variant.runs, variant.until = self.counts.unclaimed.pop(self._name(key), 0), 0
+            if variant.tier is None or variant.runs < LEAST_RUNS:
+                variant.tier, variant.run = Tier.STEPWISE, None
 
     def explain(self, feeds: Sequence[Array]) -> str:
+        shapes, native = [(x.shape, x.dtype) for x in feeds], self.engine.best_tier is Tier.NATIVE
         with self.resources.lock:
-            code = self._compile(feeds, self.forced or best_tier(), to_show=True)
+            code = _compiler("pipeline").compile_plan(self.plan, shapes, self.resources, native=native, to_show=True)
         return f"{self.plan}\n\n# Once it is hot:\n{code.text}"

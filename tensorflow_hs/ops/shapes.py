@@ -159,7 +159,7 @@ class Reshape(Op):
         if sizes is None:
             return TensorType(x.dtype, None)
         given = [size for size in sizes if size is not None and size != -1]
-        if shape.rank not in (None, 1) or sizes.count(-1) > 1 or min(given, default=0) < 0 or len(sizes) > MAX_RANK:
+        if shape.rank not in (None, 1) or sizes.count(-1) > 1 or any(n < 0 for n in given) or len(sizes) > MAX_RANK:
             raise ShapeError(f"needs a vector of sizes with at most one -1, but got {show(sizes)}.")
         product, free = math.prod(given), len(sizes) - len(given)
         rest = None

@@ -11,8 +11,9 @@ import itertools
 import statistics
 import time
 import tracemalloc
+from contextlib import nullcontext
 
-from tensorflow_hs.engines.tiering import forced_hot
+from tensorflow_hs.engines.tiering import without_machine_code
 from tests.benchmarks import peers
 
 MEMORY = {"convnet": peers.convolutional, "chain": peers.long_chain}
@@ -24,9 +25,9 @@ GROWTH = {
 }
 
 
-def hot(model, numba):
-    with forced_hot(numba=numba):
-        return peers.ours(model)[0]
+def hot(model, native):
+    with nullcontext() if native else without_machine_code():
+        return peers.ours(model, compile="now")[0]
 
 
 def peak_megabytes(make, model):
@@ -55,10 +56,10 @@ def growth(small, large):
 
 def main():
     engines = [lambda x: hot(x, True), lambda x: hot(x, False), lambda x: peers.ours(x, "reference")[0]]
-    print("| peak MB | auto | no numba | reference |\n| --- | --- | --- | --- |")
+    print("| peak MB | auto | numpy only | reference |\n| --- | --- | --- | --- |")
     for name, model in MEMORY.items():
         print(f"| {name} |", *(f"{peak_megabytes(make, model()):.1f} |" for make in engines), flush=True)
-    print("\n| ten times the work takes | auto | no numba |\n| --- | --- | --- |")
+    print("\n| ten times the work takes | auto | numpy only |\n| --- | --- | --- |")
     for name, model in GROWTH.items():
         ratios = [growth(make(model(1)), make(model(10))) for make in engines[:2]]
         print(f"| {name} |", *(f"{ratio:.1f}x |" for ratio in ratios), flush=True)

@@ -112,7 +112,7 @@ MODELS = {
 
 
 # A system turns a model into two functions: one that takes a step, and one that gives the loss.
-def ours(model, engine="auto"):
+def ours(model, engine="auto", **options):
     hs = importlib.import_module("tensorflow_hs")
     words = SimpleNamespace(
         **{name: getattr(hs, name) for name in ("square", "relu", "tanh", "reshape", "softmax")},
@@ -122,7 +122,7 @@ def ours(model, engine="auto"):
         halve=lambda x: hs.max_pool(x, ksize=2, strides=2, padding="VALID"),
         cross_entropy=lambda z, y: hs.reduce_mean(hs.softmax_cross_entropy_with_logits(labels=y, logits=z)),
     )
-    opened = hs.open_session(engine=engine)
+    opened = hs.open_session(engine=engine, **options)
     session = opened.__enter__()
     variables = [session.perform(hs.initialized_variable(each)) for each in model.weights]
     feeds = {session.perform(hs.placeholder(each.shape)): each for each in model.data}
@@ -133,8 +133,8 @@ def ours(model, engine="auto"):
     return lambda _keeps_it_open=opened: session.run(step, feeds), lambda: session.run(loss, feeds)
 
 
-def without_numba(model):
-    sys.modules["numba"] = None
+def numpy_only(model):
+    sys.modules["llvmlite"] = None
     return ours(model)
 
 
@@ -227,7 +227,7 @@ def torch(model):
     return step, evaluate
 
 
-OURS = {"auto": ours, "no numba": without_numba, "reference": lambda model: ours(model, "reference")}
+OURS = {"auto": ours, "numpy only": numpy_only, "reference": lambda model: ours(model, "reference")}
 PEERS = {"tensorflow": tensorflow, "jax": jax, "torch": torch}
 
 

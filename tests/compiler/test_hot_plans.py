@@ -13,21 +13,23 @@ import pytest
 
 import tensorflow_hs as hs
 from tensorflow_hs.compiler import pipeline
+from tensorflow_hs.compiler.native.support import can_run_machine_code
 from tensorflow_hs.engines import tiering
+from tensorflow_hs.testing.engines import session_on
 
 
 @pytest.fixture(params=[False, True], ids=["numpy", "native"])
 def s(request):
     if request.param:
-        pytest.importorskip("numba")
-    with tiering.forced_hot(numba=request.param), hs.open_session(seed=1) as session:
+        pytest.importorskip("llvmlite")
+    with session_on("hot" if request.param else "hot-numpy", seed=1) as session:
         yield session
 
 
 @pytest.fixture
 def native():
-    pytest.importorskip("numba")
-    with tiering.forced_hot(numba=True), hs.open_session() as session:
+    pytest.importorskip("llvmlite")
+    with hs.open_session(compile="now") as session:
         yield session
 
 
@@ -222,23 +224,40 @@ def test_adam_on_one_variable_is_one_loop_and_the_step_one_foreign_call(native):
     assert (native.run(w) == 1).all()
 
 
-def test_shapes_that_keep_changing_are_neither_compiled_nor_remembered(monkeypatch):
+def test_a_plan_goes_through_each_tier_once(monkeypatch):
     monkeypatch.setattr(tiering.Tier, "price", lambda *_: 0)
     compiled, compile_plan = [], pipeline.compile_plan
     monkeypatch.setattr(pipeline, "compile_plan", lambda *a, **k: compiled.append(k) or compile_plan(*a, **k))
     with hs.open_session() as s:
         x = s.perform(hs.placeholder([None]))
         total = s.perform(hs.render(hs.reduce_sum(x * 2)))
-        s.run(total, {x: []})
-        tracemalloc.start()
-        for size in range(1, 1000):
-            assert s.run(total, {x: np.ones(size, np.float32)}) == 2 * size
-        grown = tracemalloc.get_traced_memory()[0]
-        tracemalloc.stop()
-        assert grown < 150_000
-        assert not compiled
         assert {s.run(total, {x: [1, 2]}) for _ in range(10)} == {6}
-    assert [each["native"] for each in compiled] == [False, True][: tiering.best_tier()]
+    assert [each["native"] for each in compiled] == [False, True][: 1 + can_run_machine_code()]
+
+
+def test_a_long_compilation_is_logged_and_a_short_one_is_not(monkeypatch, caplog):
+    with session_on("hot-numpy") as s:
+        monkeypatch.setattr(pipeline, "LONG", 1000)
+        s.run(hs.constant(1.0) + 1)
+        assert not caplog.records
+        monkeypatch.setattr(pipeline, "LONG", 0)
+        s.run(hs.constant(1.0) * 2)
+    assert re.match(r"Compiling a plan of \d+ nodes to numpy took", *caplog.messages)
+
+
+def test_a_debugger_does_not_make_a_held_value_be_overwritten(native):
+    def debugger(frame, *_):
+        assert frame.f_locals is not None
+        return debugger
+
+    v, step = counter(native, 999)
+    shape, before = native.perform(hs.placeholder([2], np.int32)), sys.gettrace()
+    sys.settrace(debugger)
+    try:
+        seen = [native.run([step, hs.reshape(hs.read_value(v), shape)], {shape: [3, 333]})[1] for _ in range(3)]
+    finally:
+        sys.settrace(before)
+    assert [set(x.flat) for x in seen] == [{0}, {1}, {2}]
 
 
 def test_a_plan_that_cannot_be_compiled_still_runs(monkeypatch):
@@ -258,7 +277,7 @@ def test_a_short_script_loads_no_compiler():
             step = s.perform(hs.initialized_variable(0.0).bind(lambda v: hs.assign_add(v, 1.0)))
             for _ in range(20):
                 s.run(step)
-        print([name for name in sys.modules if ".compiler" in name or "llvm" in name or "numba" in name])
+        print([name for name in sys.modules if ".compiler" in name or "llvm" in name])
     """
     done = subprocess.run([sys.executable, "-c", script], cwd=Path(hs.__file__).parents[1], capture_output=True)
     assert done.stdout.strip() == b"[]", done.stderr

@@ -9,7 +9,7 @@ from hypothesis.extra import numpy as arrays
 from tensorflow_hs.compiler.builder import Builder
 from tensorflow_hs.compiler.pipeline import to_machine_code, to_numpy
 from tensorflow_hs.compiler.program import Program
-from tensorflow_hs.compiler.symbolic import UntraceableError
+from tensorflow_hs.compiler.sizes import UntraceableError
 from tensorflow_hs.compiler.views import Buffer
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -14,5 +14,5 @@ OPS = "Add Mul Sub RealDiv Tanh Sigmoid Relu Log Sqrt Softmax Sum Mean Max MatMu
 @given(program=testing.programs(ops=OPS.split()))
 def test_hot_plans_agree_with_the_reference_engine(engine, program):
     if engine == "hot":
-        pytest.importorskip("numba")
+        pytest.importorskip("llvmlite")
     testing.check_engines_agree(program, ["reference", engine])

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 
 import tensorflow_hs as hs
 from tensorflow_hs.compiler import slabs
-from tensorflow_hs.engines.tiering import forced_hot
 from tests.ops.case import draw, raw
 
 pytest.importorskip("llvmlite")
@@ -73,7 +72,7 @@ def tiny_slabs(monkeypatch):
 @pytest.mark.parametrize("name", AFTER_A_CONVOLUTION)
 def test_results_gradients_and_updates_are_those_of_the_whole_batch(name):
     def results(engine):
-        with forced_hot(numba=True), hs.open_session(engine=engine) as s:
+        with hs.open_session(engine=engine, compile="now" if engine == "auto" else "never") as s:
             x = s.perform(hs.placeholder([BATCH, 4, 4, 3], np.float64))
             k = s.perform(hs.initialized_variable(draw(3, 3, 3, 3, dtype=np.float64, seed=1)))
             y = s.perform(hs.render(AFTER_A_CONVOLUTION[name](convolved(x * 2, hs.read_value(k)), hs.read_value(k))))
@@ -90,7 +89,7 @@ def test_results_gradients_and_updates_are_those_of_the_whole_batch(name):
 
 @pytest.mark.usefixtures("tiny_slabs")
 def test_a_write_that_comes_after_a_failure_does_not_happen():
-    with forced_hot(numba=True), hs.open_session() as s:
+    with hs.open_session(compile="now") as s:
         x, count = s.perform(hs.placeholder([BATCH, 4, 4, 1])), s.perform(hs.initialized_variable(0))
         place = hs.cast(hs.reduce_max(convolved(x, np.ones((1, 1, 1, 1), np.float32))), np.int32)
         fetches = [hs.gather([5, 6], place), s.perform(hs.assign_add(count, 1))]
@@ -102,7 +101,7 @@ def test_a_write_that_comes_after_a_failure_does_not_happen():
 
 def test_a_large_batch_takes_the_memory_of_one_slab():
     images = np.ones((640, 32, 32, 1), np.float32)
-    with forced_hot(numba=True), hs.open_session() as s:
+    with hs.open_session(compile="now") as s:
         x, k = s.perform(hs.placeholder(images.shape)), s.perform(hs.render(np.ones((1, 1, 1, 32), np.float32)))
         total = hs.reduce_sum(hs.max_pool(hs.relu(convolved(x, k)), 2, 2, "VALID"))
         (slope,) = s.perform(hs.gradients(total, [k]))

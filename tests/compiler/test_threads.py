@@ -14,18 +14,18 @@ TASKS, LENGTH = 24, 5000
 def count_up():
     """Adds one to each element, a part in each task: a task that is lost or done twice shows."""
     pytest.importorskip("llvmlite")
-    from tensorflow_hs.compiler.native.threads import Batch, Launch  # noqa: PLC0415
+    from tensorflow_hs.compiler.native.driver import Place, Row, Table  # noqa: PLC0415
 
     f = Function()
     part = f.argument(0, np.int64) + f.task * LENGTH
     for index, lanes in f.vectors(LENGTH, 16):
         part.store(index, part.load(index, lanes) + 1)
-    batch = Batch([Launch(f.kernel(TASKS), [(0, 0)])] * 10)
+    table = Table([Row(f.kernel(), TASKS, [Place(2)])] * 10, registers=3)
 
     def run(_=None):
         counts = np.zeros(TASKS * LENGTH, np.int64)
         for _ in range(30):
-            batch(counts)
+            table((), np.empty(64, np.uint8), counts)
         return set(counts.tolist())
 
     return run

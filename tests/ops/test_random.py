@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tensorflow_hs as hs
-from tensorflow_hs.engines.tiering import forced_hot
+from tensorflow_hs.engines.tiering import without_machine_code
 from tensorflow_hs.running.streams import Streams
 
 NOTHING = hs.Build.from_value(None)
@@ -40,8 +40,8 @@ def test_each_run_and_each_unseeded_session_draws_anew(make):
 def test_a_seed_gives_the_same_numbers_on_every_engine(make):
     wanted = draws(make(), seed=-1, engine="reference")
     assert wanted == draws(make(), seed=-1) != draws(make(), seed=1)
-    with forced_hot(numba=False):
-        assert draws(make(), seed=-1) == wanted
+    with without_machine_code():
+        assert draws(make(), seed=-1, compile="now") == wanted
 
 
 @every_draw

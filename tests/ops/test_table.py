@@ -81,7 +81,7 @@ def test_every_op_has_a_row():
 @pytest.mark.slow
 @every_row
 def test_machine_code_agrees(case):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     trial = Trial(case.function, arrays_of(case))
     assert_agree(trial.run_all("hot"), trial.run_all(), "Machine code and the reference engine", case.tolerance)
 

@@ -1,1 +1,1 @@
-"""Machine code for hot plans, through the LLVM that comes with numba."""
+"""Machine code for hot plans, through LLVM."""

@@ -1,6 +1,6 @@
 """A small typed language for kernels: ordinary Python that writes LLVM's text as it runs.
 
-Sizes are known when a kernel is written, so they are Python ints, and a Python `for` unrolls. Vectors have any number
+A size is a Python int, over which a Python `for` unrolls, or else a `Size` that varies. Vectors have any number
 of lanes, which LLVM cuts to the machine's registers; nothing depends on an auto-vectoriser or on fast-math flags.
 
 >>> f = Function()
@@ -17,10 +17,12 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from tensorflow_hs.compiler.sizes import Size, varies
 
 DType: TypeAlias = np.dtype[Any]
 Operand: TypeAlias = "Vector | float"
@@ -36,6 +38,22 @@ class Kernel:
 
     code: str
     tasks: int = 1
+
+
+class Partial(int):
+    """The lanes of a vector of which only the first `count` are in use."""
+
+    count: Vector
+
+    def __new__(cls, lanes: int, count: Vector) -> Self:
+        made = super().__new__(cls, lanes)
+        made.count = count
+        return made
+
+    @property
+    def mask(self) -> Vector:
+        places = f"<{', '.join(f'i32 {lane}' for lane in range(self))}>"
+        return Vector(self.count.f, places, np.dtype(np.int32), int(self)) < self.count.astype(np.int32)
 
 
 def spell(dtype: DType, lanes: int = 1) -> str:
@@ -60,6 +78,8 @@ class Vector:
         """The operand with this vector's dtype and at least its lanes."""
         if isinstance(other, Vector):
             return other.spread(max(self.lanes, other.lanes))
+        if isinstance(other, Size):
+            return self.f.index(other).spread(self.lanes)
         return self.f.constant(other, self.dtype, self.lanes)
 
     def spread(self, lanes: int) -> Vector:
@@ -153,6 +173,9 @@ class Vector:
         """For indices, which are never negative."""
         return self._binary(other, "", "udiv")
 
+    def __rfloordiv__(self, other: int) -> Vector:
+        return self.like(other) // self
+
     def __mod__(self, other: Index) -> Vector:
         """For indices, which are never negative."""
         return self._binary(other, "", "urem")
@@ -199,6 +222,11 @@ class Vector:
     __radd__, __rmul__ = __add__, __mul__
 
 
+def nearest(lane: int, lanes: int | None) -> Index:
+    """The lane, or the last one in use if that comes before it."""
+    return (lanes.count - 1).intrinsic("smin", lane) if lane and isinstance(lanes, Partial) else lane
+
+
 def _suffix(dtype: DType, lanes: int) -> str:
     return f"{f'v{lanes}' if lanes > 1 else ''}{'f' if dtype.kind == 'f' else 'i'}{dtype.itemsize * 8}"
 
@@ -223,19 +251,32 @@ class Pointer:
 
     def load(self, index: Index = 0, lanes: int = 1, stride: int = 1) -> Vector:
         """`lanes` elements that lie `stride` apart."""
-        start = self + index
+        start, partial, lanes = self + index, lanes if isinstance(lanes, Partial) else None, int(lanes)
+        if partial and stride == 1:
+            blank, name = self.f.constant(0, self._stored, lanes), f"llvm.masked.load.{_suffix(self._stored, lanes)}.p0"
+            kind = spell(self._stored, lanes)
+            self.f.declarations[f"declare {kind} @{name}(ptr, i32, {spell(BOOL, lanes)}, {kind})"] = None
+            text = f"call {kind} @{name}(ptr {start.name}, i32 1, {partial.mask}, {blank})"
+            return self.f.value(text, self._stored, lanes).astype(self.dtype)
         if lanes == 1 or stride == 1:
             text = f"load {spell(self._stored, lanes)}, ptr {start.name}, align 1"
             return self.f.value(text, self._stored, lanes).astype(self.dtype)
         vector = start.load().spread(lanes)
         for lane in range(1, lanes if stride else 0):
-            vector = self.f.value(f"insertelement {vector}, {start.load(lane * stride)}, i32 {lane}", self.dtype, lanes)
+            element = start.load(nearest(lane, partial) * stride)
+            vector = self.f.value(f"insertelement {vector}, {element}, i32 {lane}", self.dtype, lanes)
         return vector
 
-    def store(self, index: Index, value: Vector) -> None:
-        """Writes the lanes side by side."""
+    def store(self, index: Index, value: Vector, lanes: int | None = None) -> None:
+        """Writes the lanes side by side: all of them, unless `lanes` is partial."""
         assert value.dtype == self.dtype, "a vector and its place differ in their dtype"
-        self.f.emit(f"store {value.astype(self._stored)}, ptr {(self + index).name}, align 1")
+        value, start = value.astype(self._stored), self + index
+        if isinstance(lanes, Partial):
+            name, vector = f"llvm.masked.store.{_suffix(value.dtype, value.lanes)}.p0", spell(value.dtype, value.lanes)
+            self.f.declarations[f"declare void @{name}({vector}, ptr, i32, {spell(BOOL, value.lanes)})"] = None
+            self.f.emit(f"call void @{name}({value}, ptr {start.name}, i32 1, {lanes.mask})")
+        else:
+            self.f.emit(f"store {value}, ptr {start.name}, align 1")
 
     def prefetch(self, index: Index) -> None:
         """Asks for a cache line ahead of time. The index may lie outside the array."""
@@ -270,6 +311,7 @@ class Function:
         self._head: list[str] = []
         self._body: list[str] = []
         self._scratch_bytes = 0
+        self._sizes: dict[int, Vector] = {}
 
     def emit(self, line: str) -> None:
         self._body.append(f"  {line}")
@@ -302,7 +344,23 @@ class Function:
         return Vector(self, text if lanes == 1 else f"splat ({spell(dtype)} {text})", dtype, lanes)
 
     def index(self, index: Index) -> Vector:
+        if isinstance(index, Size):
+            found: Vector = index.at(lambda argument: self._size(argument.place))
+            return found
         return index if isinstance(index, Vector) else self.constant(index, INDEX)
+
+    def _size(self, place: int) -> Vector:
+        """The address of the sizes that vary lies just before the arguments."""
+        if place not in self._sizes:
+            name = f"%n{place}"
+            self._head += [
+                f"  {name}.all.at = getelementptr ptr, ptr %arguments, i64 -1",
+                f"  {name}.all = load ptr, ptr {name}.all.at",
+                f"  {name}.at = getelementptr i64, ptr {name}.all, i64 {place}",
+                f"  {name} = load i64, ptr {name}.at",
+            ]
+            self._sizes[place] = Vector(self, name, INDEX)
+        return self._sizes[place]
 
     def argument(self, position: int, dtype: DTypeLike) -> Pointer:
         """The kernel's array at that position."""
@@ -350,6 +408,15 @@ class Function:
 
         With `part`, only from its start, a multiple of `lanes`, to its stop, another multiple or `size`.
         """
+        if varies(size):
+            start, stop = part or (self.index(0), self.index(size))
+            last = stop - stop % lanes
+            with self.loop(start, last, lanes) as index:
+                yield index, lanes
+            if lanes > 1:
+                with self.when(last < stop):
+                    yield last, Partial(lanes, stop - last)
+            return
         whole = size - size % lanes
         if whole:
             with self.loop(part[0] if part else 0, part[1].intrinsic("smin", whole) if part else whole, lanes) as index:

@@ -1,16 +1,15 @@
 """Joins each run of routines into one foreign call. Reads of variables move before it, and writes after it.
 
 A variable's new value may then overwrite the old one, if the loop that makes it is the last to read the old one and
-reads it element by element. The call cannot fail or be interrupted, so the write is still whole.
+reads it element by element. That loop cannot fail or be interrupted, so the write is still whole.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
 
-from tensorflow_hs.compiler.program import Native, Program, Read, Routine, Step, Write
+from tensorflow_hs.compiler.program import Check, Control, Native, Program, Read, Routine, Step, Write, walk
 from tensorflow_hs.compiler.views import Buffer
 
 
@@ -18,30 +17,52 @@ def gather(program: Program) -> Program:
     last_uses = program.last_uses()
     reads: dict[int, Read] = {}
     steps: list[Step] = []
-    for joins, items in groupby(enumerate(program.steps), lambda item: isinstance(item[1], Routine | Read | Write)):
-        run = list(items)
-        routines = [(place, step) for place, step in run if isinstance(step, Routine)]
-        if not (joins and routines):
-            steps += (step for _, step in run)
-            reads |= {id(step.cell): step for _, step in run if isinstance(step, Read)}
-            continue
+    for run in _runs(program):
+        inner = [(place, step) for place, step in run if _is_native(step)]
         first = [step for _, step in run if isinstance(step, Read)]
-        writes = [step for _, step in run if isinstance(step, Write)]
         reads |= {id(read.cell): read for read in first}
+        if not inner:
+            steps += (step.around(map(gather, step.bodies)) if isinstance(step, Control) else step for _, step in run)
+            continue
+        writes = [step for _, step in run if isinstance(step, Write)]
         old = {write.inputs[0].buffer: reads[id(write.cell)] for write in writes if id(write.cell) in reads}
-        made = dict.fromkeys(output for _, routine in routines for output in routine.outputs)
-        used = dict.fromkeys(view.buffer for _, routine in routines for view in routine.inputs)
-        donors = tuple(_donors(routines, old, last_uses))
+        made = dict.fromkeys(output for _, step in inner for output in step.outputs)
+        used = dict.fromkeys(view.buffer for _, step in inner for view in step.inputs)
+        donors = tuple(_donors([(place, step) for place, step in inner if isinstance(step, Routine)], old, last_uses))
         used |= dict.fromkeys(read.outputs[0] for _, read in donors)
         kept = {write.inputs[0].buffer for write in writes}
         native = Native(
             tuple(buffer.whole for buffer in used if buffer not in made),
-            tuple(buffer for buffer in made if buffer in kept or last_uses[buffer] > run[-1][0]),
-            tuple(routine for _, routine in routines),
+            tuple(buffer for buffer in made if buffer in kept or last_uses.get(buffer, 0) > run[-1][0]),
+            tuple(step for _, step in inner),
             donors,
         )
         steps += (*first, native, *writes)
     return replace(program, steps=tuple(steps))
+
+
+def _is_native(step: Step) -> bool:
+    return all(
+        isinstance(each, Routine | Check | Control) and not any(x.buffer.opaque for x in each.inputs)
+        for each in walk([step])
+    )
+
+
+def _runs(program: Program) -> Iterator[list[tuple[int, Step]]]:
+    """Steps that can be one call, and each other step by itself. No write moves past a step that may fail or go on."""
+    run: list[tuple[int, Step]] = []
+    has_written = False
+    for place, step in enumerate(program.steps):
+        joins = _is_native(step) or isinstance(step, Read | Write)
+        if not joins or (has_written and isinstance(step, Check | Control | Read)):
+            yield run
+            run, has_written = [], False
+        run.append((place, step))
+        has_written |= isinstance(step, Write)
+        if not joins:
+            yield run
+            run = []
+    yield run
 
 
 def _donors(

@@ -11,8 +11,9 @@ from typing import TypeAlias
 import numpy as np
 
 from tensorflow_hs.compiler.native import ufuncs
-from tensorflow_hs.compiler.native.code import DType, Function, Kernel, Local, Vector
-from tensorflow_hs.compiler.nest import Nest, Reduction
+from tensorflow_hs.compiler.native.code import DType, Function, Kernel, Local, Partial, Vector
+from tensorflow_hs.compiler.nest import Nest, Reduction, is_ordered
+from tensorflow_hs.compiler.sizes import parts_of, typical, upper
 from tensorflow_hs.compiler.views import Sizes, packed
 
 Point: TypeAlias = dict[int, Vector]
@@ -45,9 +46,13 @@ def compile_loop(nest: Nest, *, threaded: bool = True) -> Compiled:
 class _Loop:
     def __init__(self, nest: Nest, threaded: bool) -> None:
         self.nest, self.f, self.last = nest, Function(), len(nest.sizes) - 1
-        self.axis, length = _division(nest) if threaded else (0, nest.sizes[0])
-        self.tasks = ceil(nest.sizes[self.axis] / length)
-        self.part = self.f.part(self.f.task, length, nest.sizes[self.axis]) if self.tasks > 1 else None
+        # A product of floats can overflow on the way, so its factors are taken one by one, as numpy takes them.
+        self.in_order = nest.reduction is not None and is_ordered(nest.reduction.function, nest.reduction.dtype)
+        self.lanes = 1 if self.in_order and nest.reduction and not nest.reduction.strides[-1] else LANES
+        self.axis, length = _division(nest)
+        divided = threaded and not self.in_order and length < typical(nest.sizes[self.axis])
+        self.tasks = parts_of(nest.sizes[self.axis], length) if divided else 1
+        self.part = self.f.part(self.f.task, length, nest.sizes[self.axis]) if divided else None
         self.dtypes = [*(dtype for dtype, _ in nest.inputs), *(operation.dtype for operation in nest.operations)]
         arguments = [*range(len(nest.inputs)), *nest.stores]
         self.arrays = [self.f.argument(at, self.dtypes[number]) for at, number in enumerate(arguments)]
@@ -60,7 +65,7 @@ class _Loop:
         axis, size = axes[0], self.nest.sizes[axes[0]]
         part = self.part if axis == self.axis else None
         if axis == self.last:
-            for index, count in self.f.vectors(size, LANES, part):
+            for index, count in self.f.vectors(size, self.lanes, part):
                 yield from self.points(axes[1:], point | {axis: index}, count)
         else:
             with self.f.loop(*(part or (0, size))) as index:
@@ -78,7 +83,7 @@ class _Loop:
         for function, operands, dtype in self.nest.operations:
             values.append(ufuncs.apply(function, [values[number] for number in operands], dtype))
         for array, number in zip(self.arrays[len(self.nest.inputs) :], self.nest.stores):
-            array.store(self.index(point, packed(self.nest.sizes)), values[number])
+            array.store(self.index(point, packed(self.nest.sizes)), values[number], lanes)
         return values
 
     def reduce(self, reduction: Reduction) -> Nest | None:
@@ -88,24 +93,26 @@ class _Loop:
         reduced = [axis for axis, stride in enumerate(strides) if not stride]
         count = prod(sizes[axis] for axis in kept)
         # A long sum of floats is kept in doubles, which makes it at least as accurate as numpy's pairwise sum.
-        terms = prod(sizes) // count // (LANES if self.last in reduced else 1)
-        wide = function is np.add and result.kind == "f" and terms > 16
+        terms = upper(prod(sizes[axis] for axis in reduced)) // (LANES if self.last in reduced else 1)
+        wide = function is np.add and result.kind == "f" and terms > 32
         dtype = np.dtype(np.float64) if wide else self.dtypes[operand]
-        in_parts = self.tasks > 1 and self.axis in reduced
+        in_parts = self.part is not None and self.axis in reduced
         output = self.f.argument(len(self.arrays), dtype if in_parts else result)
         neutral = _neutral(function, dtype)
         for outer, lanes in self.points(kept, {}, 1):
-            width = lanes if self.last in kept else min(LANES, 1 << (sizes[-1] - 1).bit_length())
+            width = int(lanes) if self.last in kept else min(self.lanes, 1 << (upper(sizes[-1]) - 1).bit_length())
             # Doubles take twice the registers, so the lanes of a long sum are first added in pairs.
             held = min(width, 8) if wide and self.last in reduced else width
             total = Local(self.f.constant(neutral, dtype, held))
             for point, used in self.points(reduced, outer, lanes):
-                term = _folded(function, self.body(point, used)[operand].resized(width, neutral), held)
+                term = self.body(point, used)[operand]
+                if isinstance(used, Partial) and self.last in reduced:
+                    term = used.mask.where(term, neutral)
+                term = _folded(function, term.resized(width, neutral), held)
                 total.set(ufuncs.apply(function, [total.get(), term.astype(dtype)], dtype))
             value = _folded(function, total.get(), lanes)
-            output.store(
-                self.index(outer, strides) + (self.f.task * count if in_parts else 0), value.astype(output.dtype)
-            )
+            place = self.index(outer, strides) + (self.f.task * count if in_parts else 0)
+            output.store(place, value.astype(output.dtype), lanes)
         if not in_parts:
             return None
         if count == 1:
@@ -123,7 +130,7 @@ def _folded(function: np.ufunc, value: Vector, lanes: int) -> Vector:
 
 def _division(nest: Nest) -> tuple[int, int]:
     """The axis that is cut into tasks, and the length of a part."""
-    sizes, last = nest.sizes, len(nest.sizes) - 1
+    sizes, last = [*map(typical, nest.sizes)], len(nest.sizes) - 1
     each = 2 * (len(nest.inputs) + len(nest.stores)) + sum(ufuncs.cost(step.function) for step in nest.operations)
     tasks = max(1, min(_MOST_TASKS, prod(sizes) * each // _TASK_WORK))
     least = [LANES if axis == last else 1 for axis in range(len(sizes))]
@@ -148,8 +155,9 @@ def compile_copy(dtype: DType, sizes: Sizes, source: Sizes, target: Sizes) -> Ke
     for point, lanes in loop.points(range(len(sizes)), {}, 1):
         (value,), start = loop.body(point, lanes), output + loop.index(point, target)
         if target[-1] == 1:
-            start.store(0, value)
+            start.store(0, value, lanes)
         else:
             for lane in range(lanes):
-                start.store(lane * target[-1], value.pick([lane]))
+                with loop.f.when(lanes.count > lane if isinstance(lanes, Partial) else True):
+                    start.store(lane * target[-1], value.pick([lane]))
     return loop.f.kernel(loop.tasks)

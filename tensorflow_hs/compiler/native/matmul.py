@@ -11,8 +11,9 @@ from functools import lru_cache
 from math import ceil, prod
 from typing import TypeAlias
 
-from tensorflow_hs.compiler.native.code import DType, Function, Index, Kernel, Local, Pointer, Vector
+from tensorflow_hs.compiler.native.code import DType, Function, Index, Kernel, Local, Partial, Pointer, Vector, nearest
 from tensorflow_hs.compiler.native.machine import REGISTER_BYTES, REGISTERS
+from tensorflow_hs.compiler.sizes import parts_of, typical, upper, varies
 
 Sizes: TypeAlias = tuple[int, ...]
 
@@ -24,7 +25,7 @@ _TASK_WORK = 1 << 17  # the multiplications that are worth handing to another th
 def tile_shape(dtype: DType, columns: int) -> tuple[int, int]:
     """The rows and lanes of the largest tile that leaves registers for the operands. The lanes fill whole registers."""
     lanes = REGISTER_BYTES // dtype.itemsize
-    across = min(ceil(columns / lanes), 4 if REGISTERS > 16 else 2)
+    across = 2 if varies(columns) else min(ceil(columns / lanes), 4 if REGISTERS > 16 else 2)
     return min(8, REGISTERS * 3 // 4 // across), across * lanes
 
 
@@ -32,6 +33,7 @@ class Tile:
     """Sums of outer products, in registers."""
 
     def __init__(self, f: Function, dtype: DType, rows: int, lanes: int) -> None:
+        self.lanes = lanes
         self._sums = [Local(f.constant(0, dtype, lanes)) for _ in range(rows)]
 
     def add(self, left: Callable[[int], Vector], right: Vector) -> None:
@@ -47,26 +49,29 @@ class Tile:
 def matmul(dtype: DType, sizes: Sizes, left: Sizes, right: Sizes) -> Kernel:
     """A kernel on (a, b, a @ b). `sizes` are (*batch, rows, depth, columns); `left` and `right` are strides."""
     *batch, rows, depth, columns = sizes
+    m, k_, n = map(typical, sizes[-3:])
     height, lanes = tile_shape(dtype, columns)
-    deep = _even(depth, _PANEL_BYTES // (lanes * dtype.itemsize))
-    tall, wide = _task_shape(rows, depth, columns, height, lanes, _BLOCK_BYTES // (deep * dtype.itemsize))
-    down, across = ceil(rows / tall), ceil(columns / wide)
-    matrices = max(1, min(prod(batch), _TASK_WORK // (rows * depth * columns)))
+    deepest = _PANEL_BYTES // (lanes * dtype.itemsize)
+    deep = deepest if varies(depth) else _even(depth, deepest)
+    tall, wide = _task_shape(m, k_, n, height, lanes, _BLOCK_BYTES // (deep * dtype.itemsize))
+    down, across = parts_of(rows, tall), parts_of(columns, wide)
+    matrices = max(1, min(typical(prod(batch)), _TASK_WORK // (m * k_ * n)))
 
     f = Function()
     row_part = f.part(f.task // across % down, tall, rows)
     column_part = f.part(f.task % across, wide, columns)
-    far_apart = abs(right[-2]) > 4 * lanes and (rows > height or depth * columns > 1 << 16)
-    packs = right[-1] != 1 or columns % (REGISTER_BYTES // dtype.itemsize) or far_apart
+    far_apart = _distance(right[-2]) > 4 * lanes and (m > height or k_ * n > 1 << 16)
+    ragged = varies(columns) or columns % (REGISTER_BYTES // dtype.itemsize)
+    packs = right[-1] != 1 or (ragged and m > height) or far_apart
     panels = f.scratch(deep * wide, dtype)
     # Rows of a transposed operand are used again for each panel, and lie too far apart to stay in the cache.
-    block = f.scratch(tall * deep, dtype) if abs(left[-1]) > 64 and wide > 2 * lanes else None
+    block = f.scratch(tall * deep, dtype) if _distance(left[-1]) > 64 and wide > 2 * lanes else None
     with f.loop(*f.part(f.task // (across * down), matrices, prod(batch))) as matrix:
         a = f.argument(0, dtype) + _offset(matrix, batch, left)
         b = f.argument(1, dtype) + _offset(matrix, batch, right)
         c = f.argument(2, dtype) + matrix * (rows * columns)
         with f.loop(0, depth, deep) as first:
-            steps: Index = deep if depth % deep == 0 else (depth - first).intrinsic("smin", deep)
+            steps: Index = deep if not varies(depth) and depth % deep == 0 else (depth - first).intrinsic("smin", deep)
             a, b = a + first * left[-1], b + first * right[-2]
             if block:
                 with f.loop(0, steps) as k:
@@ -82,10 +87,16 @@ def matmul(dtype: DType, sizes: Sizes, left: Sizes, right: Sizes) -> Kernel:
                 )
                 for row, count in f.vectors(rows, height, row_part):
                     origin = block + (row - row_part[0]) * deep if block else a + row * left[-2]
-                    tile = Tile(f, dtype, count, padded)
-                    _accumulate(tile, steps, origin, (1, height) if block else left[-2:], source, pitch, padded)
-                    _store(tile, c + (row * columns + column), columns, width, first > 0 if deep < depth else None)
-    return f.kernel(ceil(prod(batch) / matrices) * down * across)
+                    tile, (apart, along) = Tile(f, dtype, count, padded), (1, height) if block else left[-2:]
+                    starts = [origin + nearest(at, count) * apart for at in range(count)]
+                    _accumulate(tile, steps, starts, along, source, pitch, padded if packs else width)
+                    adding = first > 0 if deep < upper(depth) else None
+                    _store(tile, c + (row * columns + column), columns, count, width, adding)
+    return f.kernel(parts_of(prod(batch), matrices) * down * across)
+
+
+def _distance(stride: int) -> int:
+    return max(typical(stride), typical(-stride))
 
 
 def _pack(
@@ -107,7 +118,7 @@ def _pack(
     else:
         for column, width in f.vectors(columns, lanes, part):
             turned = steps - steps % 4 if strides[0] == 1 and width in (8, 16, 32, 64) else 0
-            if turned:
+            if not isinstance(turned, int) or turned:
                 with f.loop(0, turned, 4) as k:
                     for step, piece in enumerate(_four_columns(b + (column * strides[1] + k), width, strides[1])):
                         padded = tile_shape(b.dtype, width)[1]
@@ -121,7 +132,7 @@ def _four_columns(matrix: Pointer, rows: int, pitch: int) -> list[Vector]:
 
     def joined(chosen: range) -> Vector:
         if len(chosen) == 1:
-            return matrix.load(chosen[0] * pitch, 4)
+            return matrix.load(nearest(chosen[0], rows) * pitch, 4)
         first, second = joined(chosen[: len(chosen) // 2]), joined(chosen[len(chosen) // 2 :])
         return first.pick(range(2 * first.lanes), second)
 
@@ -133,21 +144,21 @@ def _four_columns(matrix: Pointer, rows: int, pitch: int) -> list[Vector]:
     return [mixed(*pair, *lanes) for pair in pairs for lanes in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
-def _accumulate(tile: Tile, steps: Index, a: Pointer, strides: Sizes, b: Pointer, pitch: int, lanes: int) -> None:
-    with a.f.loop(0, steps) as k:
-        column = a + k * strides[1]
-        tile.add(lambda row: column.load(row * strides[0]), b.load(k * pitch, lanes))
+def _accumulate(
+    tile: Tile, steps: Index, rows: Sequence[Pointer], along: int, b: Pointer, pitch: int, lanes: int
+) -> None:
+    with b.f.loop(0, steps) as k:
+        place = k * along
+        tile.add(lambda row: rows[row].load(place), b.load(k * pitch, lanes).resized(tile.lanes))
 
 
-def _store(tile: Tile, c: Pointer, pitch: int, width: int, adding: Vector | None) -> None:
-    sums = [total.resized(width) for total in tile.rows()]
-    if adding is not None:
-        with c.f.when(adding):
+def _store(tile: Tile, c: Pointer, pitch: int, height: int, width: int, adding: Vector | None) -> None:
+    sums = [total.resized(int(width)) for total in tile.rows()]
+    for adds in (False,) if adding is None else (False, True):
+        with c.f.when(True if adding is None else adding if adds else ~adding):
             for row, total in enumerate(sums):
-                c.store(row * pitch, c.load(row * pitch, width) + total)
-    with c.f.when(True if adding is None else ~adding):
-        for row, total in enumerate(sums):
-            c.store(row * pitch, total)
+                with c.f.when(height.count > row if isinstance(height, Partial) else True):
+                    c.store(row * pitch, c.load(row * pitch, width) + total if adds else total, width)
 
 
 def _even(size: int, most: int, multiple: int = 1) -> int:

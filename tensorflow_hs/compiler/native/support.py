@@ -26,7 +26,7 @@ def can_run_machine_code() -> bool:
         return False
     try:
         _check_layout()
-        isolated(lambda: importlib.import_module("tensorflow_hs.compiler.native.threads"))  # which loads some code
+        isolated(lambda: importlib.import_module("tensorflow_hs.compiler.native.driver"))  # which loads some code
     except Exception as error:
         warnings.warn(
             f"Machine code cannot run here, so hot plans stay on numpy: {error}", RuntimeWarning, stacklevel=2

@@ -1,4 +1,4 @@
-; Runs a table of kernels, and shares out their tasks. threads.py says how.
+; Shares out the tasks of a kernel. threads.py says how.
 ; The board has eight words: the tasks that nobody has taken, those not yet done, the kernel, its arguments, whether
 ; some thread is using the board, how many workers the tables that are being run could use, the workers' next task, and
 ; how many workers may serve. A kernel gets its arguments, its task, and the workspace of the thread that runs it.
@@ -108,57 +108,5 @@ end:
 define void @want(ptr %board, i64 %change) {
   %wanted.at = getelementptr i64, ptr %board, i64 5
   %before = atomicrmw add ptr %wanted.at, i64 %change monotonic
-  ret void
-}
-
-; A row of the table is a kernel, its number of tasks, its number of arguments, and two words for each argument: where
-; in the tuple its array is, and an offset into the array. Both count bytes. A null kernel ends the table.
-; The start of the array at the place `scratch` is rounded up to a cache line.
-define void @run(ptr %board, ptr %workspace, i64 %workers, ptr %table, ptr %tuple, i64 %scratch) {
-entry:
-  call void @want(ptr %board, i64 %workers)
-  %arguments = alloca [MOST_ARGUMENTS x ptr]
-  br label %next
-next:
-  %row = phi ptr [%table, %entry], [%rest, %launch]
-  %kernel = load ptr, ptr %row
-  %last = icmp eq ptr %kernel, null
-  br i1 %last, label %end, label %read
-read:
-  %tasks.at = getelementptr i64, ptr %row, i64 1
-  %count.at = getelementptr i64, ptr %row, i64 2
-  %first = getelementptr i64, ptr %row, i64 3
-  %tasks = load i64, ptr %tasks.at
-  %count = load i64, ptr %count.at
-  br label %resolve
-resolve:
-  %i = phi i64 [0, %read], [%j, %resolve]
-  %pair = phi ptr [%first, %read], [%rest, %resolve]
-  %offset.at = getelementptr i64, ptr %pair, i64 1
-  %item = load i64, ptr %pair
-  %offset = load i64, ptr %offset.at
-  %array.at = getelementptr i8, ptr %tuple, i64 %item
-  %array = load ptr, ptr %array.at
-  %data.at = getelementptr i8, ptr %array, i64 DATA_FIELD
-  %data = load ptr, ptr %data.at
-  %address = ptrtoint ptr %data to i64
-  %negated = sub i64 0, %address
-  %gap = and i64 %negated, 63
-  %is.scratch = icmp eq i64 %item, %scratch
-  %skip = select i1 %is.scratch, i64 %gap, i64 0
-  %start = getelementptr i8, ptr %data, i64 %skip
-  %argument = getelementptr i8, ptr %start, i64 %offset
-  %argument.at = getelementptr ptr, ptr %arguments, i64 %i
-  store ptr %argument, ptr %argument.at
-  %rest = getelementptr i64, ptr %pair, i64 2
-  %j = add i64 %i, 1
-  %more = icmp slt i64 %j, %count
-  br i1 %more, label %resolve, label %launch
-launch:
-  call void @share(ptr %board, ptr %kernel, ptr %arguments, i64 %tasks, ptr %workspace)
-  br label %next
-end:
-  %fewer = sub i64 0, %workers
-  call void @want(ptr %board, i64 %fewer)
   ret void
 }

@@ -1,4 +1,4 @@
-"""Runs a list of kernels in one foreign call, on all cores.
+"""Runs a kernel on all cores.
 
 The caller posts a kernel's tasks on a board and starts on them itself; workers take what they can. So a worker that is
 asleep delays nothing. Workers poll, giving way to any other thread, until about a millisecond after the call.
@@ -10,25 +10,22 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib.resources import files
 from time import perf_counter, process_time
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tensorflow_hs.compiler.native.allowance import Allowance
-from tensorflow_hs.compiler.native.code import WORKSPACE, Kernel
+from tensorflow_hs.compiler.native.code import WORKSPACE
 from tensorflow_hs.compiler.native.isolation import start_thread
 from tensorflow_hs.compiler.native.machine import load
-from tensorflow_hs.compiler.native.support import ARRAY_DATA, TUPLE_ITEMS
 
 A = TypeVar("A")
 
-MOST_ARGUMENTS = 64
 LINE = 64  # bytes in a cache line
 _PATIENCE = 1000  # polls, of about a microsecond each
 _WAKING = 2e-4  # seconds that a worker may take to wake
@@ -38,12 +35,9 @@ runtime = load(
     (files(__package__) / "threads.ll")
     .read_text()
     .replace("yield_processor", "SwitchToThread" if os.name == "nt" else "sched_yield")
-    .replace("MOST_ARGUMENTS", str(MOST_ARGUMENTS))
-    .replace("DATA_FIELD", str(ARRAY_DATA))
 )
 _ADDRESS, _NUMBER = ctypes.c_void_p, ctypes.c_int64
 _serve = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, _NUMBER, _NUMBER)(runtime.address("serve"))
-_run = ctypes.CFUNCTYPE(None, _ADDRESS, _ADDRESS, _NUMBER, _ADDRESS, ctypes.py_object, _NUMBER)(runtime.address("run"))
 
 
 def thread_count() -> int:
@@ -110,34 +104,3 @@ class _Workers:
 workers, _workspace = _Workers(), _Workspace()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=workers.reset)
-
-
-class Launch(NamedTuple):
-    """A kernel and its arguments, each the position of an array and an offset into it in bytes."""
-
-    kernel: Kernel
-    arguments: Sequence[tuple[int, int]]
-
-
-class Batch:
-    """Kernels that run one after the other, without the GIL. Nothing checks the arrays that it is called with.
-
-    With `scratch`, offsets into the first array count from its first whole cache line.
-    """
-
-    def __init__(self, launches: Sequence[Launch], *, scratch: bool = False) -> None:
-        self._scratch = TUPLE_ITEMS if scratch else 0
-        self._loaded = {code: load(code) for code in {launch.kernel.code for launch in launches}}
-        addresses = {code: loaded.address() for code, loaded in self._loaded.items()}
-        words: list[int] = []
-        for kernel, arguments in launches:
-            assert 0 < len(arguments) <= MOST_ARGUMENTS
-            if kernel.tasks:
-                words += addresses[kernel.code], kernel.tasks, len(arguments)
-                for position, offset in arguments:
-                    words += TUPLE_ITEMS + position * tuple.__itemsize__, offset
-        self._table = (ctypes.c_int64 * (len(words) + 1))(*words)
-        self._helpers = max(1, *(launch.kernel.tasks for launch in launches)) - 1
-
-    def __call__(self, *arrays: NDArray[Any]) -> None:
-        workers.call(self._helpers, _run, self._table, arrays, self._scratch)
