@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Container, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from tensorflow_hs.building.constants import snapshot, to_tensor
 from tensorflow_hs.building.draft import Draft, check_name
@@ -12,6 +13,7 @@ from tensorflow_hs.building.monad import Build, edit
 from tensorflow_hs.building.tensor import TensorLike, Variable
 from tensorflow_hs.errors import BuildError, DTypeError, ShapeError
 from tensorflow_hs.graph.linking import in_dependency_order, linked
+from tensorflow_hs.graph.op import Undefined
 from tensorflow_hs.graph.records import GraphDef, NodeDef, Output, node_name, spell
 from tensorflow_hs.graph.shapes import compatible
 from tensorflow_hs.graph.types import TensorType
@@ -38,6 +40,10 @@ def add_graph_def(
         np.float32(9.0)
     """
     given = {name: snapshot(x) for name, x in inputs.items()} if isinstance(inputs, Mapping) else inputs
+    if isinstance(graph, GraphDef) and any(type(node.definition) is Undefined for node in graph.node):
+        # Nodes from a file may be TensorFlow's calls, branches and loops, which first become ours.
+        converting = importlib.import_module("tensorflow_hs.formats.converting.adding")
+        return cast(Build[None], converting.add_converted(graph, scope, {} if given is None else given))
     return edit(lambda draft: add_nodes(draft, graph, scope, {} if given is None else given))
 
 
@@ -56,7 +62,7 @@ def add_nodes(draft: Draft, graph: GraphDef, scope: str | None, inputs: Mapping[
         if output.name not in names:
             raise BuildError(f"`inputs` has {str(output)!r}, but the graph has no node named {output.name!r}.")
         wanted.setdefault(prefix + output.name, {})[output.index] = x
-    nodes = in_dependency_order([_scoped(node, prefix, names) for node in graph.node], draft)
+    nodes = in_dependency_order([scoped(node, prefix, names) for node in graph.node], draft)
     draft.reserved = {node.name for node in nodes}
     replaced: dict[str, str] = {}
     for node in nodes:
@@ -74,7 +80,7 @@ def add_nodes(draft: Draft, graph: GraphDef, scope: str | None, inputs: Mapping[
         draft.insert(node)
 
 
-def _scoped(node: NodeDef, prefix: str, names: Container[str]) -> NodeDef:
+def scoped(node: NodeDef, prefix: str, names: Container[str]) -> NodeDef:
     """The node under a prefix, with all that names another node, or a variable that two copies must not share."""
     if not prefix:
         return node

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,13 +48,9 @@ def plan_for(graph: NodeTable, feeds: Mapping[str, TensorType], fetches: Sequenc
 
 def require_definitions(plan: Plan) -> None:
     """A numpy engine refuses a plan that it cannot finish before it starts on it."""
-    for node in with_inner_nodes(plan.nodes):
-        if type(node.definition) is Undefined:
-            raise RunError(
-                f"{node.op} {node.name!r} cannot run: numpy has no kernel for this op type, or for its attributes. "
-                'Feed its outputs, define it as an `Op`, or use engine="tensorflow".',
-                node.origin,
-            )
+    nodes = list(with_inner_nodes(plan.nodes))
+    if any(type(node.definition) is Undefined for node in nodes):
+        raise importlib.import_module("tensorflow_hs.formats.refusals").refusal(nodes)
 
 
 @dataclass(frozen=True)

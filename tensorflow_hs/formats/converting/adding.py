@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Mapping
 from typing import Any
 
-from tensorflow_hs.building.importing import _scoped, add_nodes
+from tensorflow_hs.building.importing import add_nodes, scoped
 from tensorflow_hs.building.monad import Build, BuildDo, edit
 from tensorflow_hs.errors import FormatError
 from tensorflow_hs.formats.converting.bodies import Nodes, rewired, tidied
@@ -30,7 +30,7 @@ def add_converted(graph: GraphDef, scope: str | None, inputs: Mapping[str, Any])
     except FormatError as error:
         raise error.about("Cannot add the graph:") from error.__cause__
     prefix = f"{scope}/" if scope else ""
-    placed = {prefix + name: _scoped(node, prefix, nodes) for name, node in nodes.items()}
+    placed = {prefix + name: scoped(node, prefix, nodes) for name, node in nodes.items()}
     yield from made(placed, {prefix + name: x for name, x in given.items()})
 
 
