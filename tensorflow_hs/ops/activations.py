@@ -15,12 +15,15 @@ from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import FLOATS, REALS, Array
 from tensorflow_hs.monad.action import describe
 from tensorflow_hs.ops.arguments import static_bool
-from tensorflow_hs.ops.arithmetic import multiply, square
+from tensorflow_hs.ops.arithmetic import multiply
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import cast, in_float32
+from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.composed import floats
 from tensorflow_hs.ops.error_function import erfc
-from tensorflow_hs.ops.exponentials import FusedGradient, sigmoid, tanh
+from tensorflow_hs.ops.exponentials import FusedGradient, exp, sigmoid
+from tensorflow_hs.ops.half import wide_gradient, wide_kernel
+from tensorflow_hs.ops.piecewise import minimum
 
 
 class Backward(FusedGradient, abstract=True):
@@ -109,8 +112,9 @@ class Elu(Elementwise):
     def kernel(self, x: Array) -> Array:
         return np.where(x < 0, np.expm1(x), x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        return [apply(EluGrad(), dy, y)]
+        return [dy * exp(minimum(0, x))]  # `EluGrad` takes it from `y + 1`, which has lost its digits
 
 
 class EluGrad(Backward):
@@ -135,11 +139,13 @@ class Selu(Elementwise):
     def kernel(self, x: Array) -> Array:
         return np.where(x < 0, _SELU_DEPTH * np.expm1(x), _SELU_SLOPE * x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        return [apply(SeluGrad(), dy, y)]
+        return [dy * where(x < 0, _SELU_DEPTH * exp(minimum(0, x)), _SELU_SLOPE)]
 
 
 class SeluGrad(EluGrad):
+    @wide_kernel
     def kernel(self, dy: Array, y: Array) -> Array:
         return np.where(y < 0, dy * (y + _SELU_DEPTH), dy * _SELU_SLOPE)
 
@@ -155,6 +161,7 @@ class Softplus(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * sigmoid(x)]
 
@@ -170,8 +177,9 @@ class Softsign(Elementwise):
     def kernel(self, x: Array) -> Array:
         return x / (1 + abs(x))
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        return [dy / square(1 + abs(x))]
+        return [dy / (1 + abs(x)) / (1 + abs(x))]
 
 
 def softsign(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
@@ -180,11 +188,25 @@ def softsign(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
 
 
 def gelu(x: TensorLike, approximate: bool = False, **options: Unpack[OpOptions]) -> Expr:
-    """Each element, times the chance that a standard normal number is below it. `approximate` uses `tanh` for that."""
+    """Each element, times the chance that a standard normal number is below it: the activation of most transformers.
+
+    Args:
+        x: A tensor of floats.
+        approximate: Whether to use the quicker formula with `tanh` for that chance, as GPT-2 does.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.gelu([0.0, 10.0]))).tolist()
+        [0.0, 10.0]
+    """
     x = floats("gelu", x)
-    if static_bool(approximate, "gelu", "approximate"):
-        return multiply(0.5 * x, 1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * square(x))), **options)
-    return multiply(0.5 * x, erfc(x * -math.sqrt(0.5)), **options)
+    if x.dtype == np.float16:
+        return cast(gelu(in_float32(x), approximate), x.dtype, **options)
+    if not static_bool(approximate, "gelu", "approximate"):
+        return multiply(0.5 * x, erfc(x * -math.sqrt(0.5)), **options)
+    # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps the digits of a small chance. By the cap, it is 0 or 1.
+    scale = 2 * math.sqrt(2 / math.pi)
+    return multiply(x, sigmoid(x * (scale + scale * 0.044715 * minimum(x * x, 1000))), **options)
 
 
 def silu(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:

@@ -18,6 +18,7 @@ from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.batching import Batchwise
 from tensorflow_hs.ops.casting import conjugate, is_kind, widened
+from tensorflow_hs.ops.half import wide_gradient
 
 
 class Add(Elementwise):
@@ -136,6 +137,7 @@ class SquaredDifference(Elementwise):
         difference = a - b
         return difference * difference.conj()
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
         da = (dy + conjugate(dy)) * (a - b)  # a complex result has only a real part
         return [da, -da]

@@ -34,7 +34,6 @@ class Elementwise(Op, abstract=True):
 
     one_dtype = True
     broadcasts = True
-    ignores_values = True
     kinds: ClassVar[str] = NUMBERS
     """The kinds of dtype that it takes, in numpy's letters."""
     result: ClassVar[DType | None] = None
@@ -45,7 +44,7 @@ class Elementwise(Op, abstract=True):
 
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
-        code = getattr(cls.kernel, "__code__", None)
+        code = getattr(inspect.unwrap(cls.kernel), "__code__", None)
         is_plain = code is not None and not code.co_flags & inspect.CO_VARARGS and not cls.kernel.__defaults__
         is_method = inspect.isfunction(inspect.getattr_static(cls, "kernel"))
         cls.arity = code.co_argcount - 1 if code and is_plain and is_method else None
@@ -74,4 +73,4 @@ def integers(x: TensorLike | Sequence[int | Tensor | None]) -> Tensor:
     """Sizes, axes or indices as a tensor: int32 unless they have a dtype already. A None among sizes is -1."""
     if isinstance(x, list | tuple):
         x = [-1 if item is None else int(item) if isinstance(item, np.integer) else item for item in x]
-    return to_tensor(x, INT32)
+    return to_tensor(x, x.dtype if isinstance(x, np.generic) else INT32)

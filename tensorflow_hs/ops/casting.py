@@ -18,7 +18,7 @@ from tensorflow_hs.building.constants import alike, to_tensor
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, to_expr
 from tensorflow_hs.errors import DTypeError
 from tensorflow_hs.graph.dtypes import FLOAT32, INT64, Array, DType, DTypeLike, as_dtype, dtype_name
-from tensorflow_hs.graph.op import Op
+from tensorflow_hs.graph.op import BUILT_IN, Op
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.batching import Batchwise
@@ -171,11 +171,11 @@ class Angle(Part):
         return np.angle(x)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        return [complex(0, dy) / conj(x)]
+        return [apply(BUILT_IN["DivNoNan"](), complex(0, dy), conj(x))]  # by name, since division needs `cast`
 
 
 def angle(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The argument of each element in radians, from -pi to pi."""
+    """The argument of each element in radians, from -pi to pi. Its gradient at 0 is 0."""
     x = to_tensor(x)
     return apply(Angle(), complex(x, 0) if is_kind(x, "f") else x, **options)
 

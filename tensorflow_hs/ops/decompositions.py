@@ -20,12 +20,13 @@ from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.arguments import static_bool
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.batching import Batchwise, Mapped, Size
-from tensorflow_hs.ops.casting import cast, in_float32, real, widened
+from tensorflow_hs.ops.casting import cast, real, widened
 from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.composed import inexact
 from tensorflow_hs.ops.diagonals import eye, matrix_diag, matrix_diag_part, triu
 from tensorflow_hs.ops.division import divide_no_nan
 from tensorflow_hs.ops.fills import is_zeros, zeros
+from tensorflow_hs.ops.half import wide_gradient
 from tensorflow_hs.ops.joins import concat
 from tensorflow_hs.ops.linear_systems import batch_of, matrix_triangular_solve, square_in
 from tensorflow_hs.ops.matmul import adjoint, matrices, matrix_transpose
@@ -141,6 +142,7 @@ class Svd(Batchwise):
             parts = [np.linalg.svd(clean, compute_uv=False) * spoilt[..., 0], np.zeros(0), np.zeros(0)]
         return [part.astype(x.dtype) for part in parts]
 
+    @wide_gradient
     def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], x: Tensor) -> Gradients:
         ds = cast(real(dy[0]), x.dtype)
         if not self.compute_uv or (is_zeros(dy[1]) and is_zeros(dy[2])):
@@ -211,10 +213,11 @@ class Qr(Batchwise):
         parts = np.linalg.qr(plain, "complete" if self.full_matrices else "reduced")
         return [part.astype(x.dtype, copy=False) for part in parts]
 
+    @wide_gradient
     def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], x: Tensor) -> Gradients:
         """The first few columns of `x` give `q` and the triangle. Any others are only multiplied by `q`."""
         least = _least_side(x)
-        q, dq, r, dr, rest = map(in_float32, (y[0], dy[0], y[1], dy[1], x[..., least:]))
+        q, dq, r, dr, rest = y[0], dy[0], y[1], dy[1], x[..., least:]
         q, dq = _thin(q, dq, least) if self.full_matrices else (q, dq)
         triangle, d_triangle, d_rest = r[..., :least, :least], dr[..., :least, :least], dr[..., :least, least:]
         dq += rest @ _adjoint(d_rest)
@@ -222,7 +225,7 @@ class Qr(Batchwise):
         mirrored = upper + _adjoint(upper)
         mirrored -= 0.5 * matrix_diag(matrix_diag_part(mirrored))
         first = _adjoint(matrix_triangular_solve(triangle, _adjoint(dq + q @ mirrored), lower=False))
-        return [cast(concat([first, q @ d_rest], -1), x.dtype)]
+        return [concat([first, q @ d_rest], -1)]
 
 
 class QR(NamedTuple):

@@ -13,6 +13,7 @@ from tensorflow_hs.errors import RunError
 from tensorflow_hs.graph.dtypes import INEXACT, INTEGERS, REALS, Array
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import cast, conjugate
+from tensorflow_hs.ops.half import wide_gradient
 
 
 class RealDiv(Elementwise):
@@ -21,6 +22,7 @@ class RealDiv(Elementwise):
     def kernel(self, a: Array, b: Array) -> Array:
         return a / b
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
         da = dy / conjugate(b)
         return [da, -da * conjugate(y)]
@@ -42,6 +44,7 @@ class DivNoNan(Elementwise):
     def kernel(self, a: Array, b: Array) -> Array:
         return np.where(b == 0, 0, a / b)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
         da = divide_no_nan(dy, conjugate(b))
         return [da, -da * conjugate(y)]
@@ -58,8 +61,9 @@ class Reciprocal(Elementwise):
     def kernel(self, x: Array) -> Array:
         return 1 / x
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        return [-dy * conjugate(y * y)]
+        return [-dy * conjugate(y) * conjugate(y)]
 
 
 def reciprocal(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
@@ -97,8 +101,9 @@ class FloorMod(Elementwise):
     def kernel(self, a: Array, b: Array) -> Any:
         return a % divisor(b, a)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
-        return [dy, -dy * (a // b)]
+        return [dy, -dy * (((a - y) / b + 0.5) // 1)]  # not `a // b`, which may round up to the next whole number
 
 
 @operator("FloorMod")

@@ -27,7 +27,7 @@ from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.batching import (
     Mapped,
 )
-from tensorflow_hs.ops.casting import cast, conjugate, is_kind, widened
+from tensorflow_hs.ops.casting import cast, conjugate, in_float32, is_kind, widened
 from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.reductions.sums import total, unbroadcast
 
@@ -209,6 +209,8 @@ def einsum(equation: str, *operands: TensorLike, **options: Unpack[OpOptions]) -
     if is_kind(tensors[0], INTEGERS) and dtype not in (np.int32, np.int64) and all(x.dtype == dtype for x in tensors):
         # TensorFlow has no kernel for these, and sums of products wrap to the same bits.
         return cast(einsum(equation, *[cast(x, INT64) for x in tensors]), dtype, **options)
+    if len(tensors) > 2 and all(x.dtype == np.float16 for x in tensors):
+        return cast(einsum(equation, *map(in_float32, tensors)), dtype, **options)
 
     def result_of(pair: tuple[int, int]) -> str:
         joined = "".join(terms[at][0] for at in pair)

@@ -1,7 +1,8 @@
 """Exponentials, logarithms, powers and roots.
 
 `TanhGrad` and its like are TensorFlow's fused gradients: one node, from the output `y` and its gradient `dy`.
-Those of the roots conjugate `y` themselves, and the other two do not.
+Those of the roots conjugate `y` themselves, and the other two do not. Where `y` rounds to 1 those two give 0, so
+float64, which is chosen for its digits and not its speed, takes its slope from `x`.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import conjugate, in_int64, is_kind, widened
 from tensorflow_hs.ops.comparisons import equal, not_equal, where
+from tensorflow_hs.ops.half import wide_gradient, wide_kernel
 
 
 class FusedGradient(Elementwise, abstract=True):
@@ -39,6 +41,7 @@ class Exp(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.exp(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * conjugate(y)]
 
@@ -54,6 +57,7 @@ class Expm1(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.expm1(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * conjugate(exp(x))]
 
@@ -84,6 +88,7 @@ class Log1p(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.log1p(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy / conjugate(1 + x)]
 
@@ -99,6 +104,7 @@ class Sqrt(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.sqrt(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [apply(SqrtGrad(), y, dy)]
 
@@ -114,6 +120,7 @@ class SqrtGrad(FusedGradient):
     def kernel(self, y: Array, dy: Array) -> Any:
         return 0.5 * dy / y.conj()
 
+    @wide_gradient
     def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
         return [conjugate(dz) * (-z / conjugate(y)), apply(SqrtGrad(), conjugate(y), dz)]
 
@@ -124,6 +131,7 @@ class Rsqrt(Elementwise):
     def kernel(self, x: Array) -> Any:
         return (1 / np.sqrt(widened(x))).astype(x.dtype, copy=False)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [apply(RsqrtGrad(), y, dy)]
 
@@ -136,11 +144,13 @@ def rsqrt(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
 class RsqrtGrad(FusedGradient):
     """`-dy y^3 / 2`."""
 
+    @wide_kernel
     def kernel(self, y: Array, dy: Array) -> Any:
-        return -0.5 * dy * (y * y * y).conj()
+        return -0.5 * dy * y.conj() * y.conj() * y.conj()  # in this order, no step is larger than both ends
 
+    @wide_gradient
     def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
-        return [conjugate(dz) * (-1.5 * dy * conjugate(y * y)), apply(RsqrtGrad(), conjugate(y), dz)]
+        return [conjugate(dz) * (-1.5 * dy * conjugate(y) * conjugate(y)), apply(RsqrtGrad(), conjugate(y), dz)]
 
 
 class Tanh(Elementwise):
@@ -149,8 +159,12 @@ class Tanh(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.tanh(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        return [apply(TanhGrad(), conjugate(y), dy)]
+        near = apply(TanhGrad(), conjugate(y), dy)
+        if x.dtype != np.float64:
+            return [near]
+        return [where(abs(x) < 1, near, dy * (4 * sigmoid(2 * x) * sigmoid(-2 * x)))]
 
 
 def tanh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
@@ -161,9 +175,11 @@ def tanh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
 class TanhGrad(FusedGradient):
     """`dy (1 - y^2)`."""
 
+    @wide_kernel
     def kernel(self, y: Array, dy: Array) -> Any:
         return dy * (1 - y * y)
 
+    @wide_gradient
     def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
         return [dz * conjugate(-2 * dy * y), apply(TanhGrad(), conjugate(y), dz)]
 
@@ -174,8 +190,9 @@ class Sigmoid(Elementwise):
     def kernel(self, x: Array) -> Any:
         return (1 / (1 + np.exp(-widened(x)))).astype(x.dtype, copy=False)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        return [apply(SigmoidGrad(), conjugate(y), dy)]
+        return [dy * (y * sigmoid(-x)) if x.dtype == np.float64 else apply(SigmoidGrad(), conjugate(y), dy)]
 
 
 def sigmoid(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
@@ -189,24 +206,27 @@ class SigmoidGrad(FusedGradient):
     def kernel(self, y: Array, dy: Array) -> Any:
         return dy * (y * (1 - y))
 
+    @wide_gradient
     def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
         return [dz * conjugate(dy * (1 - 2 * y)), apply(SigmoidGrad(), conjugate(y), dz)]
 
 
 class Pow(Elementwise):
-    ignores_values = False  # the gradient is shorter for an exponent that is known not to be 0
-
     def kernel(self, a: Array, b: Array) -> Any:
         if b.dtype.kind == "i" and a.size and (b < 0).any():
             raise RunError("cannot raise an integer to a negative power. Use `cast` to make it a float.")
         return np.power(a, b)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
         lowered, known = b - 1, b.type.value
         if known is None or not known.all():  # a^0 is flat at 0 too, where the rule would give 0 * inf
             lowered = where(equal(a, 0) & equal(b, 0), 0, lowered)
+        da = dy * conjugate(b * a**lowered)
+        if is_kind(b, "f") and (known is None or (known < 0).any()):  # where `a**lowered` is the first to overflow
+            da = dy * b * a ** where(b < 0, b, lowered) / where(b < 0, a, 1)
         has_log = not_equal(a, 0) if is_kind(a, "c") else a > 0
-        return [dy * conjugate(b * a**lowered), dy * conjugate(y * log(where(has_log, a, 1)))]
+        return [da, dy * conjugate(y) * conjugate(log(where(has_log, a, 1)))]
 
 
 @operator("Pow")

@@ -16,6 +16,7 @@ from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.dtypes import FLOATS, Array
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.error_function import polynomial
+from tensorflow_hs.ops.half import wide_gradient
 
 _SHIFT = 10
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6, 16: -3617 / 510}
@@ -66,6 +67,7 @@ class Lgamma(Special):
         reflected = math.log(math.pi) - np.log(np.abs(x)) - np.log(np.abs(np.sin(np.pi * (x - np.rint(x))))) - size
         return np.where(_is_pole(x), np.inf, np.where((x == 1) | (x == 2), 0, np.where(x < 0, reflected, size)))
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * digamma(x)]
 
@@ -84,6 +86,7 @@ class Digamma(Special):
         reflected = np.where(_is_pole(x), np.nan, result - np.pi / np.tan(np.pi * (x - np.rint(x))))
         return np.where(x < 0, reflected, result)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * polygamma(1, x)]
 
@@ -111,6 +114,7 @@ class Zeta(Special):
         result = np.where(_is_pole(q), np.where(s % 2 == 0, np.inf, np.nan), result)
         return np.where(s < 1, np.nan, np.where(s == 1, np.inf, result))
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, s: Tensor, q: Tensor) -> Any:
         return [Missing("its exponent"), -dy * s * zeta(s + 1, q)]
 
@@ -125,6 +129,7 @@ class Polygamma(Special):
         higher = (-1.0) ** (n + 1) * np.rint(np.exp(log_gamma(n + 1))) * Zeta().precisely(n + 1, x)
         return np.where((n < 0) | (n != np.floor(n)), np.nan, np.where(n == 0, Digamma().precisely(x), higher))
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, n: Tensor, x: Tensor) -> Gradients:
         return [None, dy * polygamma(n + 1, x)]
 

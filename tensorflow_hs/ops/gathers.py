@@ -34,6 +34,7 @@ from tensorflow_hs.ops.fills import fill
 from tensorflow_hs.ops.indices import as_indices, check_bounds, row_shape
 from tensorflow_hs.ops.joins import concat
 from tensorflow_hs.ops.piecewise import maximum, minimum
+from tensorflow_hs.ops.reductions.sums import accumulator
 from tensorflow_hs.ops.shapes import count_in, int_in, rank, reshape, shape_of, size, size_along
 
 
@@ -148,6 +149,14 @@ def combine_rows(combine: np.ufunc, target: Array, rows: Array, updates: Array) 
     """`target[row] = combine(target[row], update)` for each pair, repeats too. The target must be contiguous."""
     width = math.prod(target.shape[1:])
     places = rows.reshape(-1).astype(np.intp, copy=False)
+    if combine not in (np.maximum, np.minimum) and accumulator(target.dtype, places.size) != target.dtype:
+        counts = np.bincount(places)
+        if (wide := accumulator(target.dtype, counts.max(initial=0))) != target.dtype:
+            used = counts > 0  # the table may be far larger than the rows that are met
+            sums = target[: used.size][used].astype(wide)
+            combine_rows(combine, sums, (used.cumsum() - 1)[places], updates.astype(wide))
+            target[: used.size][used] = sums
+            return
     if width != 1:  # `at` has a fast loop for vectors alone
         places = np.add.outer(places * width, np.arange(width)).reshape(-1)
     combine.at(target.reshape(-1), places, updates.reshape(-1))

@@ -29,6 +29,7 @@ from tensorflow_hs.ops.batching import (
 )
 from tensorflow_hs.ops.casting import complex, conj, conjugate, imag, is_kind, real
 from tensorflow_hs.ops.comparisons import where
+from tensorflow_hs.ops.half import wide_kernel
 from tensorflow_hs.ops.matmul import BatchMatMulV2, adjoint, matrices, matrix_transpose
 from tensorflow_hs.ops.reductions.sums import unbroadcast_batch
 from tensorflow_hs.ops.shapes import reshape, size_along
@@ -218,6 +219,7 @@ class Cross(Batchwise):
             raise ShapeError(f"needs vectors of 3 elements, but got {a} and {b}.")
         return TensorType(same_dtype(a, b), None if shape is None else (*shape[:-1], 3))
 
+    @wide_kernel
     def kernel(self, a: Array, b: Array) -> Array:
         return np.cross(a, b)
 

@@ -24,11 +24,12 @@ from tensorflow_hs.ops.batching import (
     example_rank,
     in_one_batch,
 )
-from tensorflow_hs.ops.casting import cast, conjugate
+from tensorflow_hs.ops.casting import cast, conjugate, in_float32
 from tensorflow_hs.ops.comparisons import equal, where
 from tensorflow_hs.ops.composed import floats, named
 from tensorflow_hs.ops.fills import is_zeros
-from tensorflow_hs.ops.reductions.sums import broadcast_to, reduce_sum
+from tensorflow_hs.ops.half import wide_gradient, wide_kernel
+from tensorflow_hs.ops.reductions.sums import broadcast_to, reduce_sum, total
 from tensorflow_hs.ops.shapes import expand_dims, reshape, shape_of
 from tensorflow_hs.ops.softmax import LogSoftmax, Softmax, log_softmax, softmax
 
@@ -59,6 +60,9 @@ def softmax_cross_entropy_with_logits(
     array([1000.], dtype=float32)
     """
     labels, logits = _pair("softmax_cross_entropy_with_logits", labels, logits)
+    if logits.dtype == np.float16:
+        wide = softmax_cross_entropy_with_logits(labels=in_float32(labels), logits=in_float32(logits), axis=axis)
+        return cast(wide, logits.dtype, **options)
     logs = log_softmax(logits, axis)
     if labels.shape is not None and logits.shape is not None:
         at = as_axis(axis, len(logits.shape))
@@ -73,6 +77,9 @@ def softmax_cross_entropy_with_logits(
 def sigmoid_cross_entropy_with_logits(*, labels: TensorLike, logits: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """For each element, the cross-entropy of `sigmoid(logit)` with a label between 0 and 1."""
     labels, logits = _pair("sigmoid_cross_entropy_with_logits", labels, logits)
+    if logits.dtype == np.float16:
+        wide = sigmoid_cross_entropy_with_logits(labels=in_float32(labels), logits=in_float32(logits))
+        return cast(wide, logits.dtype, **options)
     with named("sigmoid_cross_entropy_with_logits"):
         merge(labels.shape, logits.shape)
     return add(weighted(softplus(-logits), labels), weighted(softplus(logits), 1 - labels), **options)
@@ -109,6 +116,7 @@ class SparseSoftmaxCrossEntropyWithLogits(CrossEntropy):
         rows = labels.shape[0] if rows is None and labels.shape else rows
         return [TensorType(logits.dtype, (rows,)), TensorType(logits.dtype, (rows, classes))]
 
+    @wide_kernel
     def kernel(self, logits: Array, labels: Array) -> list[Array]:
         rows, classes = logits.shape
         wrong = (labels < 0) | (labels >= classes)
@@ -119,6 +127,7 @@ class SparseSoftmaxCrossEntropyWithLogits(CrossEntropy):
         slopes[at] -= 1
         return [0 - logs[at], slopes]
 
+    @wide_gradient
     def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], logits: Tensor, labels: Tensor) -> Gradients:
         first, second = reshape(dy[0], [-1, 1]) * y[1], self.through_softmax(dy[1], logits)
         return [first if second is None else first + second, None]
@@ -179,14 +188,16 @@ class L2Loss(Op):
         require(x, FLOATS)
         return TensorType(x.dtype, ())
 
+    @wide_kernel
     def kernel(self, x: Array) -> Any:
-        return (x * (x * 0.5)).sum()
+        return total(x * (x * 0.5), tuple(range(x.ndim)), False).astype(x.dtype, copy=False)
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * x]
 
     def batch(self, mapped: Mapped, x: Tensor) -> Tensor:
-        return reduce_sum(x * (x * 0.5), range(1, example_rank(x) + 1))
+        wide = in_float32(x)
+        return cast(reduce_sum(wide * (wide * 0.5), range(1, example_rank(x) + 1)), x.dtype)
 
 
 def l2_loss(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:

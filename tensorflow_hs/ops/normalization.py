@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from tensorflow_hs.building.apply import OpOptions, apply
-from tensorflow_hs.building.constants import alike
+from tensorflow_hs.building.constants import alike, to_tensor
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import FLOAT32, NUMBERS, Array
@@ -26,7 +26,7 @@ from tensorflow_hs.ops.batching import (
     raised_to,
     unmerged,
 )
-from tensorflow_hs.ops.casting import cast
+from tensorflow_hs.ops.casting import cast, in_float32
 from tensorflow_hs.ops.composed import floats
 from tensorflow_hs.ops.exponentials import rsqrt
 from tensorflow_hs.ops.fills import filled_like
@@ -126,7 +126,28 @@ def batch_normalization(
     variance_epsilon: TensorLike = 1e-3,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """`(x - mean) / sqrt(variance + variance_epsilon) * scale + offset`, all broadcast."""
+    """`(x - mean) / sqrt(variance + variance_epsilon) * scale + offset`, all broadcast.
+
+    Args:
+        x: A tensor of floats. If it is float16, the others may be float32: a variance soon outgrows float16, so take
+            the `moments` of `cast(x, "float32")`.
+        mean: Taken off `x`.
+        variance: Of `x` about that mean.
+        offset: The mean of the result; by default 0.
+        scale: Its standard deviation; by default 1.
+        variance_epsilon: Added to the variance, so that it is never 0.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> x = hs.constant([1.0, 5.0])
+        >>> hs.run_session(hs.run(hs.batch_normalization(x, *hs.moments(x), variance_epsilon=0.0))).tolist()
+        [-1.0, 1.0]
+    """
+    given = x if isinstance(x, Tensor) else alike(x, mean, variance)[0]
+    if given.dtype == np.float16:
+        others = (mean, variance, offset, scale, variance_epsilon)
+        wide: list[Any] = [None if each is None else in_float32(to_tensor(each, FLOAT32)) for each in others]
+        return cast(batch_normalization(in_float32(given), *wide), given.dtype, **options)
     x, mean, variance = alike(x, mean, variance)
     factor = rsqrt(floats("batch_normalization", variance) + variance_epsilon)
     if scale is not None:

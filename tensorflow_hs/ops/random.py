@@ -24,15 +24,14 @@ from tensorflow_hs.graph.dtypes import (
     Array,
     DType,
     DTypeLike,
-    as_array,
     as_dtype,
 )
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.monad.action import describe
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arithmetic import add
-from tensorflow_hs.ops.casting import cast, is_kind
-from tensorflow_hs.ops.comparisons import where
+from tensorflow_hs.ops.casting import cast, in_float32, is_kind
+from tensorflow_hs.ops.comparisons import equal, where
 from tensorflow_hs.ops.composed import axis_in, floats, named
 from tensorflow_hs.ops.gathers import gather
 from tensorflow_hs.ops.indices import as_int32
@@ -95,19 +94,34 @@ def random_uniform(
     seed: int | None = None,
     **options: Unpack[OpOptions],
 ) -> BuildDo[Value]:
-    """Numbers from `minval` up to, but without, `maxval`. That is 1 for floats, and must be given for integers."""
+    """Numbers that are spread evenly from `minval` up to, but without, `maxval`.
+
+    Args:
+        shape: The sizes of the result.
+        minval: The least that can be drawn.
+        maxval: By default 1 for floats. Integers must be given one.
+        dtype: A float, int32 or int64.
+        seed: Makes the draws the same in every session.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.Session.build(hs.random_uniform([3], 5, 6, "int32")).bind(hs.run)).tolist()
+        [5, 5, 5]
+    """
     kind = as_dtype(dtype)
     if kind.kind in "iu":
         if maxval is None:
             raise BuildError("RandomUniformInt needs a `maxval`: integers have no default.")
-        bounds = _in_dtype(minval, kind), _in_dtype(maxval, kind)
+        bounds = to_tensor(minval, kind), to_tensor(maxval, kind)
         return (yield from _draw(RandomUniformInt(**_seeds(seed)), shape, options, *bounds))
     op = RandomUniform(kind, **_seeds(seed))
     if maxval is None and _is(minval, 0):
         return (yield from _draw(op, shape, options))
     x = yield from _draw(op, shape, _inner(op, options))
-    low, high = _in_dtype(minval, kind), _in_dtype(1 if maxval is None else maxval, kind)
-    return (yield from render(add(x * (high - low), low, **options)))
+    low, high = to_tensor(minval, kind), to_tensor(1 if maxval is None else maxval, kind)
+    scaled = cast(in_float32(x) * (in_float32(high) - in_float32(low)) + in_float32(low), kind)
+    # What rounds up to `high` goes to `low`, which rounding left with only half of its share.
+    return (yield from render(where(equal(scaled, high), low, scaled, **options)))
 
 
 class RandomStandardNormal(RandomFloats):
@@ -174,7 +188,7 @@ def dropout(
     """
     kept = yield from render(x)
     dtype = as_dtype(kept.dtype)
-    chance = _in_dtype(rate, dtype) if dtype.kind == "f" else kept
+    chance = to_tensor(rate, dtype) if dtype.kind == "f" else kept
     with named("dropout"):
         require(kept.type, FLOATS)
         require_rank(chance.type, 0, "a rate")
@@ -253,7 +267,7 @@ def _normal(
     if _is(mean, 0) and _is(stddev, 1):
         return (yield from _draw(op, shape, options))
     x = yield from _draw(op, shape, _inner(op, options))
-    return (yield from render(add(x * _in_dtype(stddev, op.dtype), _in_dtype(mean, op.dtype), **options)))
+    return (yield from render(add(x * to_tensor(stddev, op.dtype), to_tensor(mean, op.dtype), **options)))
 
 
 def _draw(op: Random, shape: TensorLike, options: OpOptions, *bounds: Tensor) -> Build[Value]:
@@ -264,11 +278,6 @@ def _inner(op: Random, options: OpOptions) -> OpOptions:
     """The options of a draw that is not the last op. It gets a name if that does, since a name picks a stream."""
     name = options.get("name")
     return {"name": f"{name}/{op.type_name}"} if isinstance(name, str) else {}
-
-
-def _in_dtype(x: TensorLike, dtype: DType) -> Tensor:
-    """Also converts numpy's scalars, since `np.sqrt(2 / n)` is a float64."""
-    return to_tensor(as_array(x, dtype) if isinstance(x, np.generic) else x, dtype)
 
 
 def _is(x: TensorLike, number: int) -> bool:

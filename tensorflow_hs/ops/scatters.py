@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
 from tensorflow_hs.building.apply import OpOptions, apply
 from tensorflow_hs.building.constants import alike, to_tensor
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
-from tensorflow_hs.errors import RunError, ShapeError
+from tensorflow_hs.errors import BuildError, RunError, ShapeError
 from tensorflow_hs.graph.dtypes import DATA, INTEGERS, NUMBERS, Array, as_dtype
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, compatible, show
@@ -67,16 +67,6 @@ def as_rows(whole: Array, indices: Array) -> tuple[Array, Array]:
     return whole.reshape((math.prod(whole.shape[:depth]), *whole.shape[depth:])), rows.reshape(-1)
 
 
-def scatter(combine: np.ufunc | None, target: Array, indices: Array, updates: Array) -> Array:
-    """Changes a fresh array at some coordinates. With no `combine` the updates replace, and the last one wins."""
-    table, rows = as_rows(target, indices)
-    if combine is None:
-        table[rows] = updates.reshape((rows.size, *table.shape[1:]))
-    else:
-        combine_rows(combine, table, rows, updates)
-    return target
-
-
 def _with_example(indices: Tensor) -> Tensor:
     """Mapped indices, each with the number of its example for a first coordinate."""
     sizes = sizes_of(indices)
@@ -91,7 +81,47 @@ def _as_lists(indices: Tensor, updates: TensorLike) -> tuple[Tensor, TensorLike]
     return indices, updates
 
 
-class GatherNd(Op):
+@dataclass(frozen=True, kw_only=True)
+class Coordinates(Op, abstract=True):
+    """An op that takes coordinates."""
+
+    bad_indices_policy: str = ""
+    """Only imported graphs have one. With "IGNORE", an index out of bounds reads zeros, and its update is dropped."""
+
+    def attrs(self, *inputs: TensorType) -> dict[str, Any]:
+        if self.bad_indices_policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
+            raise BuildError(
+                f"needs the bad_indices_policy DEFAULT, ERROR or IGNORE, but got {self.bad_indices_policy!r}."
+            )
+        return {key: value for key, value in super().attrs(*inputs).items() if key != "bad_indices_policy" or value}
+
+    def counted(self, whole: Sequence[int], indices: Array) -> Any:
+        """numpy's index for those that count: all, unless some are ignored."""
+        if self.bad_indices_policy != "IGNORE":
+            return ...
+        return ((indices >= 0) & (indices < np.array(whole[: indices.shape[-1]]))).all(-1)
+
+    def scatter(self, combine: np.ufunc | None, target: Array, indices: Array, updates: Array) -> Array:
+        """Changes a fresh array at some coordinates. With no `combine` the updates replace, and the last one wins."""
+        counted = self.counted(target.shape, indices)
+        (table, rows), updates = as_rows(target, indices[counted]), updates[counted]
+        if combine is None:
+            table[rows] = updates.reshape((rows.size, *table.shape[1:]))
+        else:
+            combine_rows(combine, table, rows, updates)
+        return target
+
+    def gathered(self, x: Tensor, indices: Tensor) -> Tensor:
+        """`gather_nd` under this policy, for a gradient."""
+        return apply(GatherNd(bad_indices_policy=self.bad_indices_policy), x, as_indices(indices))
+
+    def scattered(self, indices: Tensor, updates: Tensor, like: Tensor) -> Tensor:
+        """The same for `scatter_nd`."""
+        indices, sizes = of_one_dtype(indices, shape_of(like))
+        return apply(ScatterNd(bad_indices_policy=self.bad_indices_policy), *_as_lists(indices, updates), sizes)
+
+
+class GatherNd(Coordinates):
     type_attrs: ClassVar[Mapping[str, int]] = {"Tparams": 0, "Tindices": 1}
     moves_data = True
 
@@ -99,11 +129,17 @@ class GatherNd(Op):
         return TensorType(x.dtype, picked_shape(x.shape, indices))
 
     def kernel(self, x: Array, indices: Array) -> Array:
-        table, rows = as_rows(x, indices)
-        return table.take(rows, 0).reshape(indices.shape[:-1] + table.shape[1:])
+        counted = self.counted(x.shape, indices)
+        table, rows = as_rows(x, indices[counted])
+        sizes = indices.shape[:-1] + table.shape[1:]
+        if counted is ...:
+            return table.take(rows, 0).reshape(sizes)
+        picked = blank(sizes, x.dtype)
+        picked[counted] = table.take(rows, 0)
+        return picked
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, indices: Tensor) -> Gradients:
-        return [scatter_nd(indices, dy, shape_of(x)), None]
+        return [self.scattered(indices, dy, x), None]
 
     def batch(self, mapped: Mapped, x: Tensor, indices: Tensor) -> Tensor:
         return apply(self, x, _with_example(all_mapped(mapped, [x, indices])[1]) if mapped[0] else indices)
@@ -114,7 +150,7 @@ def gather_nd(x: TensorLike, indices: TensorLike, **options: Unpack[OpOptions]) 
     return apply(GatherNd(), x, as_indices(indices), **options)
 
 
-class ScatterNd(Op):
+class ScatterNd(Coordinates):
     type_attrs: ClassVar[Mapping[str, int]] = {"Tindices": 0, "T": 1}
 
     def infer(self, indices: TensorType, updates: TensorType, shape: TensorType) -> TensorType:
@@ -123,10 +159,10 @@ class ScatterNd(Op):
         return TensorType(updates.dtype, sizes_in(shape))
 
     def kernel(self, indices: Array, updates: Array, shape: Array) -> Array:
-        return scatter(np.add, np.zeros(shape.tolist(), updates.dtype), indices, updates)
+        return self.scatter(np.add, np.zeros(shape.tolist(), updates.dtype), indices, updates)
 
     def gradient(self, dy: Tensor, y: Tensor, indices: Tensor, updates: Tensor, shape: Tensor) -> Gradients:
-        return [None, gather_nd(dy, indices), None]
+        return [None, self.gathered(dy, indices), None]
 
     def batch(self, mapped: Mapped, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor | None:
         if mapped[2]:
@@ -146,7 +182,7 @@ def scatter_nd(indices: TensorLike, updates: TensorLike, shape: TensorLike, **op
     return apply(ScatterNd(), *_as_lists(coordinates, updates), sizes, **options)
 
 
-class TensorScatterUpdate(Copying):
+class TensorScatterUpdate(Coordinates, Copying):
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 0, "Tindices": 1}
     moves_data = True
     data = (0, 2)
@@ -159,7 +195,7 @@ class TensorScatterUpdate(Copying):
         return TensorType(same_dtype(x, updates), x.shape)
 
     def kernel(self, x: Array, indices: Array, updates: Array) -> Array:
-        return scatter(self.combine, x.copy(), indices, updates)
+        return self.scatter(self.combine, x.copy(), indices, updates)
 
     def batch(self, mapped: Mapped, *inputs: Tensor) -> Tensor:
         x, indices, updates = all_mapped(mapped, inputs)
@@ -180,7 +216,7 @@ class TensorScatterAdd(TensorScatterUpdate):
     combine: ClassVar[np.ufunc] = np.add
 
     def gradient(self, dy: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
-        return [dy, None, gather_nd(dy, inputs[1])]
+        return [dy, None, self.gathered(dy, inputs[1])]
 
 
 def tensor_scatter_nd_add(

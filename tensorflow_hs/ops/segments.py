@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar, Unpack
 
@@ -19,8 +20,11 @@ from tensorflow_hs.ops.casting import cast, conjugate
 from tensorflow_hs.ops.comparisons import equal
 from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.gathers import UnsortedSegmentSum, gather, rows_or_zeros, unsorted_segment_sum
+from tensorflow_hs.ops.half import wide_gradient, wide_kernel
 from tensorflow_hs.ops.indices import as_indices, check_bounds, row_shape
 from tensorflow_hs.ops.joins import with_size
+from tensorflow_hs.ops.reductions.statistics import integer_mean
+from tensorflow_hs.ops.reductions.sums import accumulator
 from tensorflow_hs.ops.shapes import count_in, size_along
 
 
@@ -62,6 +66,7 @@ class UnsortedSegmentMax(UnsortedSegmentSum):
     def start(self, sizes: tuple[int, ...], dtype: DType) -> Array:
         return np.full(sizes, _limits(dtype).min, dtype)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, ids: Tensor, count: Tensor) -> Gradients:
         return [_to_the_extremes(dy, y, x, ids), None, None]
 
@@ -93,6 +98,7 @@ class UnsortedSegmentProd(UnsortedSegmentSum):
     def start(self, sizes: tuple[int, ...], dtype: DType) -> Array:
         return np.ones(sizes, dtype)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, ids: Tensor, count: Tensor) -> Gradients:
         return [_times_the_others(dy, y, x, ids), None, None]
 
@@ -128,7 +134,8 @@ class SegmentSum(Op):
     def kernel(self, x: Array, ids: Array) -> Array:
         result = np.full((segments_in(ids), *x.shape[1:]), self.empty, x.dtype)
         starts = np.flatnonzero(np.diff(ids.astype(np.intp), prepend=-1))
-        result[ids[starts]] = self.combine.reduceat(x, starts, 0)
+        longest = np.diff(starts, append=len(x)).max(initial=0)
+        result[ids[starts]] = self.combine.reduceat(x, starts, 0, accumulator(x.dtype, longest))
         return result
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, ids: Tensor) -> Gradients:
@@ -141,14 +148,16 @@ def segment_sum(x: TensorLike, segment_ids: TensorLike, **options: Unpack[OpOpti
 
 
 class SegmentMean(SegmentSum):
+    @wide_kernel
     def kernel(self, x: Array, ids: Array) -> Array:
-        total = super().kernel(x, ids)
-        counts = lengths(ids, total)
+        add_up = functools.partial(super().kernel, ids=ids)
         if x.dtype.kind in INEXACT:
-            return (total / counts).astype(x.dtype)
-        rounded: Array = np.sign(total) * (abs(total) // counts.astype(np.uint64 if x.dtype == np.uint64 else np.int64))
-        return rounded.astype(x.dtype)
+            total = add_up(x)
+            return (total / lengths(ids, total)).astype(x.dtype)
+        counts = lengths(ids, np.empty((segments_in(ids), *[0] * (x.ndim - 1))))
+        return integer_mean(add_up, x, counts[ids], counts)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, ids: Tensor) -> Gradients:
         return [gather(dy, ids) / gather(segment_sum(filled_like(x, 1), ids), ids), None]
 
@@ -168,6 +177,7 @@ class SegmentMax(SegmentSum):
     kinds = REALS
     combine: ClassVar[np.ufunc] = np.maximum
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, ids: Tensor) -> Gradients:
         return [_to_the_extremes(dy, y, x, ids), None]
 
@@ -190,6 +200,7 @@ class SegmentProd(SegmentSum):
     combine = np.multiply
     empty = 1
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, ids: Tensor) -> Gradients:
         return [_times_the_others(dy, y, x, ids), None]
 
@@ -222,12 +233,14 @@ class SparseSegmentSum(Op):
             return total
         return TensorType(x.dtype, with_size(total.shape, 0, count_in(count[0], "number of segments")))
 
+    @wide_kernel
     def kernel(self, x: Array, indices: Array, ids: Array, *count: Array) -> Array:
         check_bounds(indices, len(x))
         rows = count[0] if count else np.array(segments_in(ids))
         total = UnsortedSegmentSum().kernel(x.take(indices, 0), ids, rows)
         return (total / lengths(ids, total) ** self.power).astype(x.dtype) if self.power else total
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, indices: Tensor, ids: Tensor, *count: Tensor) -> Gradients:
         return [self.spread(dy, indices, ids, size_along(x, 0)), None, None, *[None] * len(count)]
 

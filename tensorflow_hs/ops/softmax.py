@@ -15,10 +15,11 @@ from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.arithmetic import subtract
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.batching import Batchwise
-from tensorflow_hs.ops.casting import widened
+from tensorflow_hs.ops.casting import cast, in_float32, widened
 from tensorflow_hs.ops.composed import floats, named
 from tensorflow_hs.ops.division import divide
 from tensorflow_hs.ops.exponentials import exp, log
+from tensorflow_hs.ops.half import wide_gradient
 from tensorflow_hs.ops.reductions.statistics import reduce_max
 from tensorflow_hs.ops.reductions.sums import reduce_sum
 from tensorflow_hs.ops.sources import stop_gradient
@@ -35,6 +36,7 @@ class Softmax(Batchwise):
         weights = np.exp(shifted(logits))
         return (weights / weights.sum(-1, keepdims=True)).astype(logits.dtype, copy=False)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, logits: Tensor) -> Gradients:
         return [(dy - reduce_sum(dy * y, -1, keepdims=True)) * y]
 
@@ -44,6 +46,8 @@ def softmax(logits: TensorLike, axis: int = -1, **options: Unpack[OpOptions]) ->
     x = floats("Softmax", logits)
     if _is_last("Softmax", axis, x):
         return apply(Softmax(), x, **options)
+    if x.dtype == np.float16:
+        return cast(softmax(in_float32(x), axis), x.dtype, **options)
     weights = exp(_shifted_along(x, axis))
     return divide(weights, reduce_sum(weights, axis, keepdims=True), **options)
 
@@ -53,6 +57,7 @@ class LogSoftmax(Softmax):
         x = shifted(logits)
         return (x - np.log(np.exp(x).sum(-1, keepdims=True))).astype(logits.dtype, copy=False)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, logits: Tensor) -> Gradients:
         return [dy - reduce_sum(dy, -1, keepdims=True) * exp(y)]
 
@@ -62,6 +67,8 @@ def log_softmax(logits: TensorLike, axis: int = -1, **options: Unpack[OpOptions]
     x = floats("LogSoftmax", logits)
     if _is_last("LogSoftmax", axis, x):
         return apply(LogSoftmax(), x, **options)
+    if x.dtype == np.float16:
+        return cast(log_softmax(in_float32(x), axis), x.dtype, **options)
     x = _shifted_along(x, axis)
     return subtract(x, log(reduce_sum(exp(x), axis, keepdims=True)), **options)
 

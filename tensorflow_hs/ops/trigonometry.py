@@ -7,11 +7,17 @@ from typing import Any, Unpack
 import numpy as np
 
 from tensorflow_hs.building.apply import OpOptions, apply
+from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.graph.dtypes import FLOATS, INEXACT, Array
 from tensorflow_hs.ops.base import Elementwise, Gradients
-from tensorflow_hs.ops.casting import conjugate
+from tensorflow_hs.ops.casting import conjugate, is_kind
+from tensorflow_hs.ops.comparisons import is_inf, where
+from tensorflow_hs.ops.division import divide_no_nan
 from tensorflow_hs.ops.exponentials import rsqrt
+from tensorflow_hs.ops.half import wide_gradient
+from tensorflow_hs.ops.piecewise import maximum, sign
+from tensorflow_hs.ops.sources import stop_gradient
 
 
 class Sin(Elementwise):
@@ -20,6 +26,7 @@ class Sin(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.sin(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * conjugate(cos(x))]
 
@@ -35,6 +42,7 @@ class Cos(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.cos(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [-dy * conjugate(sin(x))]
 
@@ -50,6 +58,7 @@ class Tan(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.tan(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * conjugate(1 + y * y)]
 
@@ -65,6 +74,7 @@ class Asin(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.arcsin(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * conjugate(rsqrt((1 - x) * (1 + x)))]
 
@@ -80,6 +90,7 @@ class Acos(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.arccos(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [-dy * conjugate(rsqrt((1 - x) * (1 + x)))]
 
@@ -95,8 +106,11 @@ class Atan(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.arctan(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        return [dy / conjugate(1 + x * x)]
+        if is_kind(x, "c"):
+            return [dy / conjugate(1 + x * x)]
+        return Atan2().gradient(dy, y, x, to_tensor(1, x.dtype))[:1]
 
 
 def atan(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
@@ -110,6 +124,7 @@ class Sinh(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.sinh(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * conjugate(cosh(x))]
 
@@ -125,6 +140,7 @@ class Cosh(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.cosh(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * conjugate(sinh(x))]
 
@@ -140,6 +156,7 @@ class Asinh(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.arcsinh(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy / conjugate(cosh(y))]
 
@@ -155,6 +172,7 @@ class Acosh(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.arccosh(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy / conjugate(sinh(y))]
 
@@ -170,6 +188,7 @@ class Atanh(Elementwise):
     def kernel(self, x: Array) -> Any:
         return np.arctanh(x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy / conjugate((1 - x) * (1 + x))]
 
@@ -185,11 +204,14 @@ class Atan2(Elementwise):
     def kernel(self, y: Array, x: Array) -> Any:
         return np.arctan2(y, x)
 
+    @wide_gradient
     def gradient(self, dz: Tensor, z: Tensor, y: Tensor, x: Tensor) -> Gradients:
-        scaled = dz / (x * x + y * y)
-        return [scaled * x, -scaled * y]
+        unit = stop_gradient(maximum(abs(x), abs(y)))  # in which the squares neither overflow nor vanish
+        across, up = (where(is_inf(each), sign(each), divide_no_nan(each, unit)) for each in (x, y))
+        squares = across * across + up * up
+        return [divide_no_nan(dz * divide_no_nan(each, squares), unit) for each in (across, -up)]
 
 
 def atan2(y: TensorLike, x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The angle of each point `(x, y)`, from -pi to pi."""
+    """The angle of each point `(x, y)`, from -pi to pi. Its gradient at the origin is 0."""
     return apply(Atan2(), y, x, **options)

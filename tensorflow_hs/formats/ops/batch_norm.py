@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from tensorflow_hs.building.tensor import Expr, Tensor
+from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import FLOATS, Array
 from tensorflow_hs.graph.op import Op
@@ -18,9 +18,10 @@ from tensorflow_hs.ops.arithmetic import square
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.exponentials import rsqrt
+from tensorflow_hs.ops.fills import is_zeros
 from tensorflow_hs.ops.piecewise import maximum
 from tensorflow_hs.ops.reductions.statistics import reduce_mean
-from tensorflow_hs.ops.reductions.sums import reduce_sum
+from tensorflow_hs.ops.reductions.sums import reduce_sum, total
 from tensorflow_hs.ops.shapes import reshape, size
 
 
@@ -54,6 +55,9 @@ class _Fused(Op, abstract=True):
                 raise ShapeError(f"needs a number for each channel of {x}, but got {vector}.")
             channels = vector.shape[0] if channels is None and vector.shape else channels
         return TensorType(x.dtype, sizes), TensorType(same_dtype(*vectors), (channels,))
+
+    def total(self, x: Array) -> Array:
+        return total(x, self.others, False).astype(x.dtype, copy=False)
 
     def spread(self, vector: Tensor) -> Tensor:
         return reshape(vector, self.along)
@@ -90,8 +94,8 @@ class FusedBatchNorm(_Fused):
         wide, moved = x.astype(scale.dtype), [mean, variance]
         if self.is_training:
             count = x.size // max(scale.size, 1)
-            mean = wide.sum(self.others) / count
-            variance = np.square(wide - mean.reshape(self.along)).sum(self.others) / count
+            mean = self.total(wide) / count
+            variance = self.total(np.square(wide - mean.reshape(self.along))) / count
             own, factor = [mean, variance * (count / max(count - 1, 1))], self.exponential_avg_factor
             moved = [(1 - factor) * old + factor * new for old, new in zip(moved, own)] if self.reads_moving else own
         gain = scale / np.sqrt(variance + self.epsilon)
@@ -110,7 +114,7 @@ class FusedBatchNorm(_Fused):
             by_variance = dy[2] + dy[4] - 0.5 * self.sum(by_x * normal * inverse)
             return [cast(by_x, x.dtype), by_scale, by_offset, by_mean, by_variance]
         factor = self.exponential_avg_factor
-        if not all(isinstance(each, Expr) for each in dy[1:5]):  # an output that nothing uses has unrendered zeros
+        if not all(map(is_zeros, dy[1:5])):
             count = cast(size(x), scale.dtype) / cast(size(scale), scale.dtype)
             of_mean = (factor * dy[1] + dy[3]) / count
             of_variance = factor * dy[2] / maximum(count - 1, 1) + dy[4] / count
@@ -145,7 +149,7 @@ class FusedBatchNormGrad(_Fused):
     def kernel(self, dy: Array, x: Array, scale: Array, mean: Array, variance: Array, *_: Array) -> list[Array]:
         slope, inverse = dy.astype(scale.dtype), 1 / np.sqrt(variance + self.epsilon)
         normal = (x.astype(scale.dtype) - mean.reshape(self.along)) * inverse.reshape(self.along)
-        by_scale, by_offset = (slope * normal).sum(self.others), slope.sum(self.others)
+        by_scale, by_offset = self.total(slope * normal), self.total(slope)
         if self.is_training:
             count = x.size // max(scale.size, 1)
             slope = slope - (by_offset.reshape(self.along) + normal * by_scale.reshape(self.along)) / count

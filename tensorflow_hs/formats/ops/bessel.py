@@ -10,6 +10,7 @@ from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.comparisons import equal, where
 from tensorflow_hs.ops.gamma import Special
+from tensorflow_hs.ops.half import wide_gradient
 from tensorflow_hs.ops.piecewise import sign
 
 _FAR, _TERMS = 20, 40
@@ -30,6 +31,7 @@ class BesselI0e(Special):
     def precisely(self, x: Array) -> Array:
         return _scaled(0, abs(x))
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * (apply(BesselI1e(), x) - sign(x) * y)]
 
@@ -38,6 +40,7 @@ class BesselI1e(Special):
     def precisely(self, x: Array) -> Array:
         return np.copysign(_scaled(1, abs(x)), x)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         ratio = where(equal(x, 0), 0.5, y / where(equal(x, 0), 1, x))
         return [dy * (apply(BesselI0e(), x) - sign(x) * y - ratio)]

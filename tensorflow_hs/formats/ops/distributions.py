@@ -17,6 +17,7 @@ from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.error_function import SLOPE_AT_ZERO, Erf, complement
 from tensorflow_hs.ops.exponentials import exp, log
 from tensorflow_hs.ops.gamma import Missing, Special, digamma, lgamma, log_gamma
+from tensorflow_hs.ops.half import wide_gradient
 
 _MOST_TERMS = 10_000
 """Enough for parameters up to about a million. An element that has not converged by then is NaN."""
@@ -70,6 +71,7 @@ class Igamma(Special):
     def precisely(self, a: Array, x: Array) -> Array:
         return np.where(x == 0, 0, _incomplete_gamma(a, x)[0])
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, x: Tensor) -> Gradients:
         return [dy * apply(IgammaGradA(), a, x), dy * _gamma_density(a, x)]
 
@@ -87,6 +89,7 @@ class IgammaGradA(Special):
         step = 1e-8 * a  # a step along the imaginary axis gives a derivative with no cancellation
         return np.where(x == 0, 0, _incomplete_gamma(a + 1j * step, x)[0].imag / step)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, x: Tensor) -> Any:
         return [Missing("its first input"), dy * _gamma_density(a, x) * (log(x) - digamma(a))]
 
@@ -105,6 +108,7 @@ class Betainc(Special):
         part = scale / a / _converged(_fraction(np.ones_like(x), term))
         return np.where(valid, np.where(turned, 1 - part, part), np.nan)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor, x: Tensor) -> Any:
         powers = apply(Xlogy(), a - 1, x) + apply(Xlog1py(), b - 1, -x)
         density = exp(powers + lgamma(a + b) - lgamma(a) - lgamma(b))
@@ -126,6 +130,7 @@ class Erfinv(Special):
     def precisely(self, y: Array) -> Array:
         return _inverse_erf(y, 1 - np.abs(y))
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * (exp(y * y) / SLOPE_AT_ZERO)]
 
@@ -134,5 +139,6 @@ class Ndtri(Special):
     def precisely(self, p: Array) -> Array:
         return math.sqrt(2) * _inverse_erf(2 * p - 1, 2 * np.minimum(p, 1 - p))
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * (math.sqrt(2 * math.pi) * exp(0.5 * y * y))]

@@ -17,8 +17,9 @@ from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.batching import Mapped, aligned
 from tensorflow_hs.ops.casting import conjugate, is_kind
 from tensorflow_hs.ops.comparisons import Test, equal, routed, where
-from tensorflow_hs.ops.division import RealDiv, Reciprocal, divide_no_nan, divisor
+from tensorflow_hs.ops.division import FloorMod, RealDiv, Reciprocal, divide_no_nan, divisor
 from tensorflow_hs.ops.exponentials import log, log1p
+from tensorflow_hs.ops.half import wide_gradient
 from tensorflow_hs.ops.piecewise import Round, maximum, minimum
 
 
@@ -62,8 +63,9 @@ class TruncateMod(Elementwise):
     def kernel(self, a: Array, b: Array) -> Any:
         return np.fmod(a, divisor(b, a))
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
-        return [dy, -dy * apply(TruncateDiv(), a, b)]
+        return FloorMod().gradient(dy, y, a, b)
 
 
 class Mod(TruncateMod):
@@ -96,24 +98,30 @@ class Xdivy(Elementwise):
     def kernel(self, a: Array, b: Array) -> Array:
         return np.where(a == 0, 0, a / b)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
-        return [divide_no_nan(dy, conjugate(b)), -dy * conjugate(apply(self, y, b))]
+        return [divide_no_nan(dy, conjugate(b)), apply(self, -dy * conjugate(y), conjugate(b))]
 
 
 class Xlogy(Xdivy):
     def kernel(self, a: Array, b: Array) -> Array:
         return np.where(a == 0, 0, a * np.log(b))
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
-        return [dy * conjugate(log(where(_is_masked(a, b), 1, b))), dy * conjugate(apply(Xdivy(), a, b))]
+        return [dy * conjugate(log(where(_is_masked(a, b), 1, b))), apply(Xdivy(), dy * conjugate(a), conjugate(b))]
 
 
 class Xlog1py(Xdivy):
     def kernel(self, a: Array, b: Array) -> Array:
         return np.where(a == 0, 0, a * np.log1p(b))
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
-        return [dy * conjugate(log1p(where(_is_masked(a, 1 + b), 0, b))), dy * conjugate(apply(Xdivy(), a, 1 + b))]
+        return [
+            dy * conjugate(log1p(where(_is_masked(a, 1 + b), 0, b))),
+            apply(Xdivy(), dy * conjugate(a), conjugate(1 + b)),
+        ]
 
 
 def _is_masked(a: Tensor, b: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.casting import conjugate
 from tensorflow_hs.ops.exponentials import FusedGradient, sigmoid
 from tensorflow_hs.ops.gathers import combine_rows
+from tensorflow_hs.ops.half import wide_gradient, wide_kernel
 from tensorflow_hs.ops.piecewise import sign
 from tensorflow_hs.ops.slices import MirrorPad, margins_in
 
@@ -26,9 +27,11 @@ from tensorflow_hs.ops.slices import MirrorPad, margins_in
 class ReciprocalGrad(FusedGradient):
     """`-dy y^2`."""
 
+    @wide_kernel
     def kernel(self, y: Array, dy: Array) -> Any:
-        return -dy * (y * y).conj()
+        return -dy * y.conj() * y.conj()
 
+    @wide_gradient
     def gradient(self, dz: Tensor, z: Tensor, y: Tensor, dy: Tensor) -> Gradients:
         return [conjugate(dz) * (-2 * dy * conjugate(y)), apply(self, conjugate(y), dz)]
 
@@ -38,17 +41,21 @@ class InvGrad(ReciprocalGrad):
 
 
 class SoftplusGrad(Backward):
+    @wide_kernel
     def kernel(self, dy: Array, x: Array) -> Any:
         return dy / (1 + np.exp(-x))
 
+    @wide_gradient
     def gradient(self, ddx: Tensor, dx: Tensor, dy: Tensor, x: Tensor) -> Gradients:
         return [apply(self, ddx, x), ddx * dx * sigmoid(-x)]
 
 
 class SoftsignGrad(Backward):
+    @wide_kernel
     def kernel(self, dy: Array, x: Array) -> Any:
-        return dy / np.square(1 + abs(x))
+        return dy / (1 + abs(x)) / (1 + abs(x))
 
+    @wide_gradient
     def gradient(self, ddx: Tensor, dx: Tensor, dy: Tensor, x: Tensor) -> Gradients:
         return [apply(self, ddx, x), -2 * ddx * dx * sign(x) / (1 + abs(x))]
 

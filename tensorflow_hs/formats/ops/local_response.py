@@ -15,6 +15,7 @@ from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dt
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.casting import widened
 from tensorflow_hs.ops.fills import ones
+from tensorflow_hs.ops.half import wide_gradient, wide_kernel
 from tensorflow_hs.ops.shapes import reshape, reshape_like, size_along
 from tensorflow_hs.ops.spatial import pooled
 from tensorflow_hs.ops.spatial.convolution import conv2d
@@ -57,6 +58,7 @@ class LRN(_Normalizing):
     def kernel(self, x: Array) -> Array:
         return (x * self.energy(x) ** -self.beta).astype(x.dtype, copy=False)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         # TensorFlow's LRNGrad has no gradient of its own, so this is composed.
         def nearby(x: Tensor) -> Tensor:
@@ -71,6 +73,7 @@ class LRNGrad(_Normalizing):
     def infer(self, dy: TensorType, x: TensorType, y: TensorType) -> TensorType:
         return self.merged(dy, x, y)
 
+    @wide_kernel
     def kernel(self, dy: Array, x: Array, y: Array) -> Array:
         energy = self.energy(x)
         dx = dy * energy**-self.beta - 2 * self.alpha * self.beta * x * self.nearby(dy * y / energy)

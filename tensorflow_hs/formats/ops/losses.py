@@ -11,6 +11,7 @@ from tensorflow_hs.graph.dtypes import FLOATS, Array
 from tensorflow_hs.graph.shapes import broadcast
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.half import wide_gradient, wide_kernel
 from tensorflow_hs.ops.losses import CrossEntropy, weighted
 from tensorflow_hs.ops.reductions.sums import broadcast_to, reduce_sum
 from tensorflow_hs.ops.shapes import reshape, shape_of
@@ -26,10 +27,12 @@ class SoftmaxCrossEntropyWithLogits(CrossEntropy):
         sizes = require_rank(both, 2, "logits and labels that broadcast to a tensor")
         return [TensorType(both.dtype, sizes[:1]), TensorType(both.dtype, sizes)]
 
+    @wide_kernel
     def kernel(self, logits: Array, labels: Array) -> list[Array]:
         logs = LogSoftmax().kernel(np.broadcast_to(logits, np.broadcast_shapes(logits.shape, labels.shape)))
         return [np.where(labels == 0, 0, -logs * labels).sum(-1), np.exp(logs) - labels]
 
+    @wide_gradient
     def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], logits: Tensor, labels: Tensor) -> Gradients:
         z, p = (broadcast_to(x, shape_of(y[1])) for x in (logits, labels))
         rows = reshape(dy[0], [-1, 1])

@@ -14,9 +14,9 @@ from tensorflow_hs.graph.shapes import broadcast, compatible, show
 from tensorflow_hs.graph.types import TensorType, same_dtype
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.gathers import Copying
-from tensorflow_hs.ops.scatters import TensorScatterAdd, TensorScatterUpdate, gather_nd, scatter_nd
+from tensorflow_hs.ops.half import wide_gradient
+from tensorflow_hs.ops.scatters import TensorScatterAdd, TensorScatterUpdate
 from tensorflow_hs.ops.segments import equals
-from tensorflow_hs.ops.shapes import shape_of
 from tensorflow_hs.ops.strides import Strided
 
 
@@ -47,7 +47,7 @@ class TensorScatterSub(TensorScatterAdd):
     combine = np.subtract
 
     def gradient(self, dy: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
-        return [dy, None, -gather_nd(dy, inputs[1])]
+        return [dy, None, -self.gathered(dy, inputs[1])]
 
 
 class TensorScatterMax(TensorScatterUpdate):
@@ -55,11 +55,12 @@ class TensorScatterMax(TensorScatterUpdate):
     kinds = REALS
     combine: ClassVar[np.ufunc] = np.maximum
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
         x, indices, updates = inputs
-        kept, chosen = equals(x, y), equals(updates, gather_nd(y, indices))
-        shares = dy / (kept + scatter_nd(indices, chosen, shape_of(x)))
-        return [kept * shares, None, chosen * gather_nd(shares, indices)]
+        kept, chosen = equals(x, y), equals(updates, self.gathered(y, indices))
+        shares = dy / (kept + self.scattered(indices, chosen, x))
+        return [kept * shares, None, chosen * self.gathered(shares, indices)]
 
 
 class TensorScatterMin(TensorScatterMax):

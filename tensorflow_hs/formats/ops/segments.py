@@ -12,6 +12,7 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.gathers import UnsortedSegmentSum
+from tensorflow_hs.ops.half import wide_kernel
 from tensorflow_hs.ops.indices import check_bounds
 from tensorflow_hs.ops.segments import SparseSegmentSum, SparseSegmentSumWithNumSegments, lengths, segments_in
 from tensorflow_hs.ops.shapes import size_along
@@ -47,6 +48,7 @@ class SparseSegmentSumGrad(Op):
             segments_in(ids.value.reshape(-1))
         return self.forward.infer(dy, indices, TensorType(ids.dtype, ids.shape), rows)
 
+    @wide_kernel
     def kernel(self, dy: Array, indices: Array, ids: Array, rows: Array) -> Array:
         check_bounds(ids, len(dy), "segment id")
         check_bounds(indices, rows.item())

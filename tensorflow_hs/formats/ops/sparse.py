@@ -15,7 +15,7 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import compatible, merge
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops.base import Gradients
-from tensorflow_hs.ops.casting import conjugate
+from tensorflow_hs.ops.casting import conjugate, widened
 from tensorflow_hs.ops.gathers import UnsortedSegmentSum, gather, unsorted_segment_sum
 from tensorflow_hs.ops.indices import check_bounds
 from tensorflow_hs.ops.matmul import BatchMatMulV2, adjoint, matrix_transpose
@@ -58,10 +58,9 @@ class SparseTensorDenseMatMul(Op):
         (rows, inner), (height, width) = (x[:: -1 if self.adjoint_a else 1] for x in (indices.T, shape))
         check_bounds(rows, height, "row")
         check_bounds(inner, width, "column")
-        terms = (values.conj() if self.adjoint_a else values)[:, None] * (adjoint(dense) if self.adjoint_b else dense)[
-            inner
-        ]
-        return UnsortedSegmentSum().kernel(terms, rows, np.array(height))
+        factors, table = values.conj() if self.adjoint_a else values, adjoint(dense) if self.adjoint_b else dense
+        terms = widened(factors)[:, None] * table[inner]
+        return UnsortedSegmentSum().kernel(terms, rows, np.array(height)).astype(values.dtype, copy=False)
 
     def gradient(
         self, dy: Tensor, y: Tensor, indices: Tensor, values: Tensor, shape: Tensor, dense: Tensor

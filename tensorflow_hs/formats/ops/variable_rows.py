@@ -19,7 +19,7 @@ from tensorflow_hs.graph.types import TensorType, require, same_dtype
 from tensorflow_hs.ops import references, shapes
 from tensorflow_hs.ops.gathers import GatherV2
 from tensorflow_hs.ops.references import AssignAdd
-from tensorflow_hs.ops.scatters import GatherNd, check_updates, picked_shape, scatter
+from tensorflow_hs.ops.scatters import Coordinates, GatherNd, check_updates, picked_shape
 from tensorflow_hs.ops.variables import AssignAddVariableOp, ReadVariableOp, content_of
 from tensorflow_hs.running.resources import Cell, RefCell, writable
 
@@ -52,14 +52,14 @@ def _type_of(array: Array) -> TensorType:
 
 
 @dataclass(frozen=True)
-class ResourceGatherNd(Op):
+class ResourceGatherNd(Coordinates):
     dtype: DType
     effect = Effect.READ
     type_attrs: ClassVar[Mapping[str, int]] = {"Tindices": 1}
 
     def on_the_value(self) -> tuple[Op, list[Array]]:
         """The same op for a tensor, and the inputs that it has besides."""
-        return GatherNd(), []
+        return GatherNd(bad_indices_policy=self.bad_indices_policy), []
 
     def infer(self, handle: TensorType, indices: TensorType) -> Any:
         op, more = self.on_the_value()
@@ -86,7 +86,7 @@ class ResourceGather(ResourceGatherNd):
         return GatherV2(self.batch_dims), [np.array(self.batch_dims, INT32)]
 
 
-class _Scatter(Op, abstract=True):
+class _Scatter(Coordinates, abstract=True):
     """Changes the rows of a variable at some indices. Repeats all count, except that the last replacement wins."""
 
     effect = Effect.WRITE
@@ -111,7 +111,7 @@ class _Scatter(Op, abstract=True):
         self.check(_type_of(old), _type_of(indices), _type_of(updates))
         if not self.coordinates:
             indices, updates = indices[..., None], np.broadcast_to(updates, indices.shape + old.shape[1:])
-        cell.write(scatter(self.combine, old.copy(), indices, updates))
+        cell.write(self.scatter(self.combine, old.copy(), indices, updates))
 
 
 class _RefScatter(_Scatter, abstract=True):
@@ -135,7 +135,8 @@ class _ResourceScatter(_Scatter, abstract=True):
         return ()
 
     def attrs(self, *inputs: TensorType) -> dict[str, Any]:
-        return {"Tindices": inputs[1].dtype, "T" if self.coordinates else "dtype": inputs[2].dtype}
+        policy = {"bad_indices_policy": self.bad_indices_policy} if self.bad_indices_policy else {}
+        return {"Tindices": inputs[1].dtype, "T" if self.coordinates else "dtype": inputs[2].dtype, **policy}
 
     def kernel(self, cell: Cell, indices: Array, updates: Array) -> tuple[()]:
         self.write(cell, indices, updates)

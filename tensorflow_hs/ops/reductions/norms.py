@@ -23,6 +23,7 @@ from tensorflow_hs.ops.composed import inexact, named, rank_of
 from tensorflow_hs.ops.decompositions import svd
 from tensorflow_hs.ops.division import divide_no_nan
 from tensorflow_hs.ops.exponentials import sqrt
+from tensorflow_hs.ops.half import wide_gradient
 from tensorflow_hs.ops.piecewise import maximum
 from tensorflow_hs.ops.reductions.statistics import reduce_max, reduce_mean, reduce_min
 from tensorflow_hs.ops.reductions.sums import Reduction, reduce, reduce_sum, total
@@ -36,6 +37,7 @@ class EuclideanNorm(Reduction):
         squares = total(wide * wide.conj(), self.axes(x, axes), self.keep_dims)
         return np.sqrt(squares.astype(np.float64) if x.dtype.kind in INTEGERS else squares).astype(x.dtype)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axes: Tensor) -> Gradients:
         return [divide_no_nan(x, self.restored(y, x, axes)) * self.restored(cast(real(dy), dy.dtype), x, axes), None]
 

@@ -19,6 +19,7 @@ from tensorflow_hs.ops.base import Gradients, integers
 from tensorflow_hs.ops.casting import cast, conjugate, widened
 from tensorflow_hs.ops.comparisons import equal
 from tensorflow_hs.ops.fills import zeros_like
+from tensorflow_hs.ops.half import wide_gradient
 from tensorflow_hs.ops.joins import concat
 from tensorflow_hs.ops.ranking import top_k
 from tensorflow_hs.ops.reductions.cumulative import Cumulative
@@ -30,6 +31,7 @@ from tensorflow_hs.ops.shapes import axis_of, rank, reshape, reshape_like, shape
 class Cumprod(Cumulative):
     combine = np.multiply
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axis: Tensor) -> Gradients:
         """The product before each element, times `s[k] = dy[k] + x[k + 1] * s[k + 1]`, which is solved by doubling."""
         x, at = conjugate(x), axis_of(axis)
@@ -67,6 +69,7 @@ class Prod(Reduction):
         wide = widened(x)
         return wide.prod(self.axes(x, axes), dtype=wide.dtype, keepdims=self.keep_dims).astype(x.dtype, copy=False)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axes: Tensor) -> Gradients:
         if axes.shape in ((), (1,)):
             others = _product_of_others(x, axis_of(axes))

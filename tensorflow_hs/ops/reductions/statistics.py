@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Unpack
 
@@ -28,10 +28,20 @@ from tensorflow_hs.ops.batching import (
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.comparisons import equal, is_finite, where
 from tensorflow_hs.ops.exponentials import exp, log
+from tensorflow_hs.ops.half import wide_gradient
 from tensorflow_hs.ops.piecewise import maximum
 from tensorflow_hs.ops.reductions.sums import Reduction, broadcast_to, reduce, reduce_sum, total
 from tensorflow_hs.ops.shapes import expand_dims, int_in, reshape, shape_of, size
 from tensorflow_hs.ops.sources import stop_gradient
+
+
+def integer_mean(add_up: Callable[[Array], Array], x: Array, divisors: Any, counts: Any) -> Array:
+    """Means rounded towards 0. Each term is divided first, by the count of the mean it goes to, so no sum overflows."""
+    wide = x.astype(f"{x.dtype.kind}8")
+    divisors, counts = (np.asarray(each, wide.dtype) for each in (divisors, counts))
+    rests = add_up(wide % divisors)
+    floor = add_up(wide // divisors) + rests // counts
+    return np.asarray(floor + ((floor < 0) & (rests % counts > 0))).astype(x.dtype)
 
 
 class Mean(Reduction):
@@ -40,16 +50,14 @@ class Mean(Reduction):
         count = math.prod(x.shape[axis] for axis in gone)
         if x.dtype.kind in INEXACT:
             return (total(x, gone, self.keep_dims) / count).astype(x.dtype, copy=False)
-        whole = x.sum(gone, dtype=f"{x.dtype.kind}8", keepdims=self.keep_dims)
-        towards_zero: Array = (whole - np.fmod(whole, count or 1)) // (count or 1)
-        return towards_zero.astype(x.dtype)
+        return integer_mean(lambda terms: terms.sum(gone, keepdims=self.keep_dims), x, count or 1, count or 1)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axes: Tensor) -> Gradients:
-        wide = cast(dy, np.float32) if dy.dtype == np.float16 else dy  # float16 cannot count past 65504
         given = axes.type.value
         count = None if given is None or x.shape is None else size_of(tuple(x.shape[axis] for axis in given.flat))
-        share = wide / (_count(x, y, wide.dtype) if count is None else count or 1)
-        return [broadcast_to(self.restored(cast(share, dy.dtype), x, axes), shape_of(x)), None]
+        share = dy / (_count(x, y, dy.dtype) if count is None else count or 1)
+        return [broadcast_to(self.restored(share, x, axes), shape_of(x)), None]
 
 
 def _count(x: Tensor, y: Tensor, dtype: DTypeLike) -> Tensor:
@@ -72,11 +80,10 @@ def reduce_mean(
 class Extreme(Reduction, abstract=True):
     kinds = REALS
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, axes: Tensor) -> Gradients:
-        wide = np.float32 if dy.dtype == np.float16 else dy.dtype  # float16 cannot count many ties
-        chosen = cast(equal(x, self.restored(y, x, axes)), wide)
-        share = cast(self.restored(dy, x, axes), wide) / reduce_sum(chosen, axes, keepdims=True)
-        return [cast(chosen * share, dy.dtype), None]
+        chosen = cast(equal(x, self.restored(y, x, axes)), dy.dtype)
+        return [chosen * (self.restored(dy, x, axes) / reduce_sum(chosen, axes, keepdims=True)), None]
 
 
 class Max(Extreme):
@@ -135,15 +142,26 @@ def reduce_any(
 def reduce_logsumexp(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
-    """`log(reduce_sum(exp(x)))`, without overflow."""
+    """`log(reduce_sum(exp(x)))`, without overflow: the sum of probabilities that are kept as logarithms.
+
+    Args:
+        x: A tensor of floats. Where all that go into a sum are `-inf`, so is the result, and their gradient is 0.
+        axis: An axis or a list of them. By default, all.
+        keepdims: Whether those axes stay, with size 1.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.reduce_logsumexp([1000.0, 0.0])))
+        np.float32(1000.0)
+    """
     keepdims = static_bool(keepdims, "reduce_logsumexp", "keepdims")
     x = to_tensor(x)
     if x.dtype == np.float16:
         return cast(reduce_logsumexp(cast(x, np.float32), axis, keepdims), np.float16, **options)
     top = stop_gradient(reduce_max(x, axis, keepdims=axis is not None or keepdims))
-    shift = where(is_finite(top), top, 0)
-    rest = log(reduce_sum(exp(x - shift), axis, keepdims))
-    return add(rest, shift if keepdims or axis is None else reduce_sum(shift, axis), **options)
+    weight = reduce_sum(exp(x - where(is_finite(top), top, 0)), axis, keepdims)
+    rest = log(weight + cast(equal(weight, 0), x.dtype))  # where nothing is possible, `top` is the answer
+    return add(rest, top if keepdims or axis is None else reduce_sum(top, axis), **options)
 
 
 def one_axis(axis: TensorType, x: TensorType) -> int | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorflow_hs.building.apply import OpOptions, apply, apply_many
 from tensorflow_hs.building.constants import to_tensor
-from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
+from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, is_same
 from tensorflow_hs.errors import ShapeError
 from tensorflow_hs.graph.dtypes import NUMBERS, Array, DType
 from tensorflow_hs.graph.op import Op
@@ -166,13 +166,13 @@ def unbroadcast(dy: Tensor, x: Tensor, others: Sequence[Tensor]) -> Tensor:
     """Sums a gradient of the shape that `x` and `others` broadcast to, back to the shape of `x`."""
     if x.shape == () and any(other.shape is None for other in others):
         return reduce_sum(dy)
-    return _summed_back(dy, x, x.shape, [other.shape for other in others if other != x])
+    return _summed_back(dy, x, x.shape, [other.shape for other in others if not is_same(other, x)])
 
 
 def unbroadcast_batch(dy: Tensor, x: Tensor, other: Tensor) -> Tensor:
     """The same for two batches of matrices, whose last two axes do not broadcast."""
     own, theirs = (None if each.shape is None else each.shape[:-2] for each in (x, other))
-    return _summed_back(dy, x, own, [theirs] if other != x else [])
+    return _summed_back(dy, x, own, [] if is_same(other, x) else [theirs])
 
 
 def _summed_back(dy: Tensor, x: Tensor, own: Shape, others: Sequence[Shape]) -> Tensor:

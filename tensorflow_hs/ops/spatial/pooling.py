@@ -273,6 +273,8 @@ def _pool(kind: type[Pool], x: Tensor, ksize: Steps, strides: Steps, padding: Pa
     borders = borders_of(kind, padding, rank)
     if rank == 2:
         return _on_images(kind(ksize=taps, strides=steps, **padding_attrs(borders)), x, options)
+    if kind is AvgPool and x.dtype == np.float16:
+        return cast(_pool(kind, in_float32(x), ksize, strides, padding, {}), x.dtype, **options)
     along, in_plane = (borders, borders) if isinstance(borders, str) else ([borders[0], (0, 0)], borders[1:])
     # A box is pooled in each plane and then across the planes. TensorFlow's own ops for volumes take only float32 on
     # a CPU, and hand the whole gradient to each of several pixels that tie.

@@ -104,3 +104,17 @@ CASES = [
     row("UnravelIndex", "vector", [ints([5, 0, 7]), ints([2, 4])]),
     row("UnravelIndex", "scalar", [ints(5, np.int64), ints([3, 1, 2], np.int64)]),
 ]
+
+
+STRAYS = ints([[1], [7], [-1], [0]])
+CASES += [
+    row("GatherNd", "ignoring", [GRID, STRAYS], bad_indices_policy="IGNORE"),
+    row("ScatterNd", "ignoring", [STRAYS, draw(4, 2), ints([3, 2])], bad_indices_policy="IGNORE"),
+    *[
+        row(op_type, "ignoring", [draw(3, 2), STRAYS, draw(4, 2)], bad_indices_policy="IGNORE")
+        for op_type in [
+            *[f"TensorScatter{verb}" for verb in ("Update", "Add", "Sub", "Max", "Min")],
+            "ScatterNdNonAliasingAdd",
+        ]
+    ],
+]
