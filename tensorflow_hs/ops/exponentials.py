@@ -215,7 +215,15 @@ class Pow(Elementwise):
     def kernel(self, a: Array, b: Array) -> Any:
         if b.dtype.kind == "i" and a.size and (b < 0).any():
             raise RunError("cannot raise an integer to a negative power. Use `cast` to make it a float.")
-        return np.power(a, b)
+        if a.dtype.kind != "f":
+            return np.power(a, b)
+        # sqrt and pow differ at -inf and -0.0, and numpy picks by strides. Here a scalar 0.5 means sqrt, and only that.
+        halves = b == 0.5
+        if b.ndim:
+            return np.power(np.where(halves, np.where(a == -np.inf, np.inf, a + 0), a), b)
+        if isinstance(halves, np.bool_):  # one known exponent needs only one of the two
+            return np.sqrt(a) if halves else np.power(a, b)
+        return np.where(halves, np.sqrt(a), np.power(a, b))
 
     @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Gradients:
