@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.linking import in_dependency_order
-from tensorflow_hs.graph.op import Op, Undefined
+from tensorflow_hs.graph.op import Effect, Op, Undefined, find_op
 from tensorflow_hs.graph.records import NodeDef, Output, node_name
 
 Nodes = Mapping[str, NodeDef]
@@ -48,6 +48,12 @@ def recipe(node: NodeDef, make: Callable[..., Any], inputs: Iterable[str] | None
 def is_raw(node: NodeDef, *op_types: str) -> bool:
     """Whether it is a node of one of these types as a file has it, and not one that has been given its meaning."""
     return node.op in op_types and type(node.definition) is Undefined
+
+
+def effect_of(node: NodeDef) -> Effect:
+    """A node that we know nothing of, or nothing yet, may write."""
+    op = find_op(node.op) if is_raw(node, node.op) else None
+    return op.effect if op is not None and isinstance(op.effect, Effect) else Effect.WRITE
 
 
 def data(node: NodeDef) -> list[str]:

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tensorflow_hs import lenses
-from tensorflow_hs.building.context import with_state_lens
+from tensorflow_hs.building.apply import apply
+from tensorflow_hs.building.context import with_node_dependencies, with_state_lens
 from tensorflow_hs.building.importing import add_nodes
 from tensorflow_hs.building.monad import Build, BuildDo, edit
-from tensorflow_hs.building.state import render, tensor_from_name
-from tensorflow_hs.building.tensor import Value
+from tensorflow_hs.building.op_def import op_attr
+from tensorflow_hs.building.state import get_state, render, tensor_from_name
+from tensorflow_hs.building.tensor import Tensor, Value, encode_output
 from tensorflow_hs.errors import BuildError, Error
-from tensorflow_hs.formats.converting.bodies import Nodes, Recipe, controls, data, in_order
+from tensorflow_hs.formats.converting.bodies import Body, Nodes, Recipe, controls, data, effect_of, in_order, is_raw
+from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.records import GraphDef, NodeDef, node_name, spell
+from tensorflow_hs.ops.casting import Cast
+from tensorflow_hs.ops.sources import identity
 
 
 @Build.do
@@ -59,3 +67,47 @@ def _followed(node: NodeDef, recipe: Recipe) -> BuildDo[NodeDef]:
     op, attr = ("Identity", dtypes[0]) if len(results) == 1 else ("IdentityN", dtypes)
     inputs = [*(spell(y.source.name, y.index) for y in results), *controls(node)]
     return NodeDef(node.name, op, inputs, node.device, {} if attr is None else {"T": attr})
+
+
+@Build.do
+def called(body: Body, arguments: Sequence[Tensor], dtypes: Sequence[object] = ()) -> BuildDo[list[Tensor]]:
+    """Adds a body's nodes in the current scope, and gives its results, of which the first waits for its effects."""
+    if len(arguments) != len(body.arguments):
+        raise BuildError(f"A function takes {len(body.arguments)} arguments, but gets {len(arguments)}.")
+    prefix = "".join(f"{scope}/" for scope in (yield from get_state()).current_scope)
+    body = _without_idle_waits(body).pruned()
+    used = {*body.results, *(x for node in body.nodes.values() for x in node.input)}
+    names = {x: x.replace(node_name(x), prefix + node_name(x), 1) for x in [*used, *body.effects]}
+    for name, x in zip(body.arguments, arguments):
+        if name in used:
+            names[name] = encode_output((yield from render(x)))
+    nodes = [
+        replace(node, name=prefix + name, input=[names[x] for x in node.input]) for name, node in body.nodes.items()
+    ]
+    yield from made({node.name: node for node in nodes}, {})
+    found = yield from Build.traverse(tensor_from_name, [names[result] for result in body.results])
+    results = [*map(typed, found, dtypes), *found[len(dtypes) :]]
+    if body.effects:
+        waits = [node_name(names[effect]) for effect in body.effects]
+        results[0] = yield from with_node_dependencies(waits, render(results[0]).map(identity).bind(render))
+    return results
+
+
+def typed(x: Tensor, dtype: object) -> Tensor:
+    """What an op with no definition gives has no dtype here, though a carry or a branch's result needs one."""
+    if x.dtype is not None or not isinstance(dtype, np.dtype):
+        return x
+    return apply(Cast(dtype), x, params=op_attr("SrcT", dtype))
+
+
+def _without_idle_waits(body: Body) -> Body:
+    """TensorFlow ties constants and reads to a body by control inputs, which would keep them from being hoisted."""
+    reads_only = all(effect_of(node) is not Effect.WRITE for node in body.nodes.values())
+    harmless = ["Identity", "NoOp", "Const", *["ReadVariableOp"] * reads_only]
+    busy: set[str] = set()
+    nodes = {}
+    for node in in_order(body.nodes):
+        nodes[node.name] = replace(node, input=[x for x in node.input if x[0] != "^" or x[1:] in busy])
+        if not is_raw(node, *harmless) or not busy.isdisjoint(map(node_name, node.input)):
+            busy.add(node.name)
+    return replace(body, nodes=nodes, effects=[x for x in body.effects if node_name(x) in busy])

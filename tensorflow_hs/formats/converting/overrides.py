@@ -14,7 +14,7 @@ from tensorflow_hs.building.apply import apply, apply_many
 from tensorflow_hs.building.op_def import op_attr
 from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import BuildError
-from tensorflow_hs.formats.converting.bodies import Body, Nodes, controls, data, in_order, is_raw, recipe
+from tensorflow_hs.formats.converting.bodies import Body, Nodes, controls, data, effect_of, in_order, is_raw, recipe
 from tensorflow_hs.formats.ops.identities import PreventGradient
 from tensorflow_hs.graph.dtypes import INEXACT
 from tensorflow_hs.graph.op import Effect, definition_of, find_op
@@ -83,16 +83,7 @@ def _evaluated(body: Body, arguments: Sequence[Tensor], why: str) -> list[Tensor
     tensors = dict(zip(body.arguments, arguments))
     without_waits = {name: replace(node, input=data(node)) for name, node in body.nodes.items()}
     for node in in_order(Body(without_waits, results=body.results).pruned().nodes):
-        op = find_op(node.op)
-        is_plain = (
-            op is not None and not any(isinstance(x, Body) for x in node.attr.values()) and "branches" not in node.attr
-        )
-        if (
-            not is_plain
-            or op is None
-            or op.effect not in (Effect.NONE, Effect.READ)
-            or not tensors.keys() >= {*node.input}
-        ):
+        if effect_of(node) not in (Effect.NONE, Effect.READ) or not tensors.keys() >= {*node.input}:
             raise BuildError(f"forbids a gradient here. {why}")
         outputs = apply_many(definition_of(node.op, node.attr, None, None), *map(tensors.__getitem__, node.input))
         tensors |= {spell(node.name, index): y for index, y in enumerate(outputs)}
