@@ -9,12 +9,13 @@ from collections.abc import Container, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from tensorflow_hs.building.draft import Draft
-from tensorflow_hs.building.tensor import Ref, Variable, output_of, rendered
+from tensorflow_hs.building.tensor import Ref, Variable, rendered
 from tensorflow_hs.errors import RunError
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.ops.assignment import Declaration
 from tensorflow_hs.ops.variables import as_variable
+from tensorflow_hs.train.trainable import variable_of
 from tensorflow_hs.train.updates import SLOT
 from tensorflow_hs.transforms.gradients import listed
 
@@ -26,7 +27,7 @@ def keyed(state: GraphState, chosen: Chosen | None, stored: Container[str] | Non
     """The chosen variables, or all, by key. `stored` has the keys of the file that is to be read."""
     keys, graph = _keys(state, stored), state.rendered_node_defs
     if chosen is None:
-        return {key: _variable(graph[name]) for name, key in keys.items()}
+        return {key: variable_of(graph[name]) for name, key in keys.items()}
     draft, found = Draft(state, None), {}
     for x in listed(chosen.values() if isinstance(chosen, Mapping) else chosen):
         node = draft.own(rendered(x if isinstance(x, Ref) else as_variable(x))[0])
@@ -34,7 +35,7 @@ def keyed(state: GraphState, chosen: Chosen | None, stored: Container[str] | Non
             node = graph[node.operands[0].partition(":")[0]]
         if node.name not in keys:
             raise RunError(f"{x!r} is not a variable of a kind that can be saved.")
-        found[keys[node.name]] = _variable(node)
+        found[keys[node.name]] = variable_of(node)
     return found
 
 
@@ -56,11 +57,6 @@ def _is_unnamed(node: NodeDef, stored: Container[str] | None) -> bool:
     if stored is None or not re.fullmatch(rf"(.*/)?{node.op}_\d+", node.name):
         return node.automatic
     return node.name not in stored
-
-
-def _variable(node: NodeDef) -> AnyVariable:
-    output = output_of(node)
-    return output if isinstance(output, Ref) else Variable(output)
 
 
 def warn_of_late_slots(state: GraphState, dropped: set[str]) -> None:

@@ -1,40 +1,37 @@
 """An optimizer is a minimizer whose slots are made once, so that every step that is built with it shares them.
 
-A minimizer, a user's too, makes its slots as any action makes variables. So `optimizer` builds one step on trial and
-keeps only those variables; and whenever a later step asks for a new variable, it is handed the next of them.
+A minimizer, a user's too, makes its slots as any action makes variables. The graph is a value, so a step can be built
+as a rehearsal and taken back. `optimizer` keeps only the variables of a first rehearsal. Each step keeps all but the
+variables of its own, and puts the optimizer's in their place.
 """
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple
 
 from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.context import with_name_scope
+from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.importing import add_graph_def
-from tensorflow_hs.building.monad import Build, BuildDo, action
+from tensorflow_hs.building.monad import Build, BuildDo, action, edit
 from tensorflow_hs.building.state import add_initializer, get_state, modify_state
-from tensorflow_hs.building.tensor import Ref, TensorLike, Value, Variable, tensor_node_name
+from tensorflow_hs.building.tensor import Ref, TensorLike, Value, Variable, not_a_tensor, rendered
 from tensorflow_hs.errors import BuildError
+from tensorflow_hs.graph.chain import Chain
+from tensorflow_hs.graph.linking import linked
 from tensorflow_hs.graph.order import ancestors
-from tensorflow_hs.graph.records import ControlNode, GraphDef
-from tensorflow_hs.graph.state import GraphState
-from tensorflow_hs.monad.action import Action, checked
-from tensorflow_hs.monad.instructions import Do, Transition
-from tensorflow_hs.monad.interpreter import Frame, Interpreter, inside
-from tensorflow_hs.ops import references
+from tensorflow_hs.graph.records import ControlNode, GraphDef, NodeDef, Output, node_name
 from tensorflow_hs.ops.assignment import Declaration
 from tensorflow_hs.ops.fills import filled_like
-from tensorflow_hs.ops.variables import create_variable, initialized_variable, read_value, variable
-from tensorflow_hs.origin import Origin
+from tensorflow_hs.ops.sources import identity
+from tensorflow_hs.ops.variables import read_value
 from tensorflow_hs.train.minimize import Minimizer, Variables, minimize_with, step, to_train
+from tensorflow_hs.train.trainable import variable_of
+from tensorflow_hs.transforms.capture import outer_of
 from tensorflow_hs.transforms.gradients import listed
-
-A = TypeVar("A")
-
-_Answer: TypeAlias = Callable[[Build[Variable | Ref]], Build[Variable | Ref]]
-"""Gives the action to run in the place of one that makes a variable."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,29 +65,29 @@ class Optimizer:
         given = listed(gradients)
         if len(given) != len(self.variables):
             raise BuildError(f"The optimizer moves {len(self.variables)} variables, but got {len(given)} gradients.")
-        slopes = [to_tensor(slope, x.dtype) for slope, x in zip(given, self.variables)]
+        slopes = [identity(to_tensor(slope, x.dtype)) for slope, x in zip(given, self.variables)]
         return (yield from step(self._with_slots, list(self.variables), slopes, []))
 
     @action
     def _with_slots(self, variables: Sequence[Variable | Ref], gradients: Sequence[Value]) -> BuildDo[ControlNode]:
-        unused = list(reversed(self.slots))
+        scope = f"Step_{len((yield from get_state()).rendered_node_defs)}"  # so that no name in it is taken
+        built = yield from _rehearse(with_name_scope(scope, self.minimizer(variables, gradients)))
+        owned = [rendered(slot)[0] for slot in self.slots]
+        if built.slots and [x.types for x in built.slots] != [x.types for x in owned]:
+            raise BuildError("The minimizer makes other variables now than it did when its optimizer was made.")
 
-        def next_slot(_: Build[Variable | Ref]) -> Build[Variable | Ref]:
-            if not unused:
-                raise BuildError(f"The minimizer made {len(self.slots)} variables at first, and now asks for more.")
-            return Build.from_value(unused.pop())
+        def add(draft: Draft) -> ControlNode:
+            names = {fresh.name: draft.own(slot).name for fresh, slot in zip(built.slots, owned)}
+            for node in built.step:
+                if outer := outer_of(node):  # in a body, this is how a tensor from outside appears
+                    names[node.name] = draft.own(outer).name
+                elif node.name not in names:
+                    inputs = [x.replace(name := node_name(x), names.get(name, name), 1) for x in node.input]
+                    draft.insert(linked(replace(node, input=inputs), draft.lookup, len(draft)))
+            return ControlNode.of(draft.lookup(built.result.name))
 
-        before = yield from get_state()
-        update = yield from _answering(next_slot, self.minimizer(variables, gradients))
-        after = yield from get_state()
-        nodes = ancestors(after.rendered_node_defs.__getitem__, [update.name], before.rendered_node_defs)
-        made = (x for x in nodes if isinstance(x.definition, Declaration) and x.name not in before.rendered_node_defs)
-        if any(made) or len(after.initialization_nodes) > len(before.initialization_nodes):
-            raise BuildError(
-                "The minimizer makes or initializes a variable by hand, so its slots would start afresh for each step "
-                "that is built. Make them with `initialized_variable`."
-            )
-        return update
+        yield from modify_state(lambda state: replace(state, summaries=built.summaries))
+        return (yield from edit(add))
 
     def __repr__(self) -> str:
         return f"<Optimizer of {len(self.variables)} variables, with {len(self.slots)} slots>"
@@ -115,59 +112,43 @@ def optimizer(minimizer: Minimizer, variables: Variables) -> BuildDo[Optimizer]:
         np.float32(-12.0)
     """
     chosen = to_train("optimizer", minimizer, variables)
-    slots: list[Variable | Ref] = []
-
-    def remember(slot: Variable | Ref) -> Variable | Ref:
-        slots.append(slot)
-        return slot
-
-    before = yield from get_state()
     zeros = [filled_like(x if isinstance(x, Ref) else read_value(x), 0) for x in chosen]
-    yield from _answering(lambda make: _answering(None, make).map(remember), step(minimizer, list(chosen), zeros, []))
-    trial = yield from get_state()
+    built = yield from _rehearse(step(minimizer, list(chosen), zeros, []))
+    yield from add_graph_def(GraphDef(built.setup))
+    yield from Build.traverse(add_initializer, map(ControlNode, built.initializers))
+    return Optimizer(minimizer, tuple(chosen), tuple(map(variable_of, built.slots)), tuple(chosen.values()))
+
+
+class _Rehearsal(NamedTuple):
+    """What a minimizer's action would add to the graph."""
+
+    result: ControlNode
+    slots: list[NodeDef]
+    initializers: list[str]
+    summaries: Chain[Output]
+    setup: list[NodeDef]
+    """The nodes that the slots and their initializers need."""
+    step: list[NodeDef]
+    """The other nodes, and those of the setup that they need too."""
+
+
+@Build.do
+def _rehearse(update: Build[ControlNode]) -> BuildDo[_Rehearsal]:
+    before = yield from get_state()
+    result = yield from update
+    after = yield from get_state()
     yield from modify_state(lambda _: before)
+    if not isinstance(result, ControlNode):
+        raise not_a_tensor(result, "a ControlNode from the minimizer, such as `group` gives")
 
-    initializers = list(trial.initialization_nodes)[len(before.initialization_nodes) :]
-    needed = ancestors(trial.rendered_node_defs.__getitem__, [*map(tensor_node_name, slots), *initializers])
-    yield from add_graph_def(GraphDef(node for node in needed if node.name not in before.rendered_node_defs))
-    yield from Build.traverse(add_initializer, map(ControlNode, initializers))
-    return Optimizer(minimizer, tuple(chosen), tuple(slots), tuple(chosen.values()))
+    old, graph = before.rendered_node_defs, after.rendered_node_defs
+    made = list(islice(reversed(graph.in_order), len(graph) - len(old)))[::-1]
 
+    def behind(names: Iterable[str]) -> list[NodeDef]:
+        return [node for node in ancestors(graph.__getitem__, names, old) if node.name not in old]
 
-def _answering(answer: _Answer | None, action: Build[A]) -> Build[A]:
-    """The action, with each variable that it would make left to `answer`."""
-
-    def run(state: GraphState, origin: Origin | None) -> tuple[A, GraphState]:
-        interpreter = _Answering(state, origin, answer)
-        return interpreter.run(inside(Build, checked(action, "minimize_with"))), interpreter.state
-
-    return Build(Transition(run))
-
-
-class _Answering(Interpreter[GraphState]):
-    MAKERS = tuple(
-        inspect.unwrap(make)
-        for make in (
-            variable,
-            initialized_variable,
-            create_variable,
-            references.variable,
-            references.initialized_variable,
-        )
-    )
-
-    def __init__(self, state: GraphState, origin: Origin | None, answer: _Answer | None) -> None:
-        super().__init__(state)
-        self.origin = origin
-        self.answer = answer
-
-    def transition(self, transition: Transition, origin: Origin | None) -> Any:
-        return super().transition(transition, origin or self.origin)
-
-    def _resume(
-        self, stack: list[Frame], frame: Frame, resume: Callable[[Any], Any], reply: Any
-    ) -> tuple[Action[Any] | None, Any]:
-        match frame.action:
-            case Build(_inner_value=Do(function=function)) if self.answer and function in self.MAKERS:
-                return self.answer(frame.action), None
-        return super()._resume(stack, frame, resume, reply)
+    slots = [node for node in made if isinstance(node.definition, Declaration)]
+    initializers = list(after.initialization_nodes)[len(before.initialization_nodes) :]
+    setup = behind([*(node.name for node in slots), *initializers])
+    others = {node.name for node in made} - {node.name for node in setup}
+    return _Rehearsal(result, slots, initializers, after.summaries, setup, behind(others))

@@ -20,7 +20,15 @@ def own_momentum(make):
     return minimizer
 
 
+@hs.Build.do
+def by_hand(_):
+    slot = yield from hs.variable([])
+    yield from hs.assign(slot, 0.0).bind(hs.group).bind(hs.add_initializer)
+    return slot
+
+
 HALF_MOMENTUM = {
+    "by hand": own_momentum(by_hand),
     "ours": hs.momentum(1.0, 0.5),
     "clipped": hs.with_clipping(100.0, hs.momentum(1.0, 0.5)),
     "wrapped": lambda variables, gradients: hs.momentum(1.0, 0.5)(variables, [abs(g) for g in gradients]),
@@ -41,6 +49,36 @@ def test_every_step_of_an_optimizer_shares_its_slots(s, minimizer):
     s.run(s.perform(optimizer.minimize([1, 1] * hs.read_value(w))))  # 6
     s.run(s.perform(optimizer.apply([1.0])))  # 4
     assert s.run((w, optimizer.slots)) == (-18, (4,))
+
+    s.function(lambda x: optimizer.minimize(x * hs.read_value(w)))(6.0)  # 8
+    outer = s.perform(hs.render(0.0))
+    _, steps = s.perform(hs.scan_m(lambda _, x: optimizer.apply([outer]).map(lambda y: (None, y)), None, length=2))
+    s.run(steps)  # 4 and 2
+    assert s.run((w, optimizer.slots)) == (-32, (2,))
+
+
+def test_a_body_finds_its_variables_and_feeds_a_rate_from_outside(s):
+    layer, rate = s.perform(hs.layers.dense(1, 1, initializer=hs.zeros)), s.perform(hs.placeholder([]))
+    optimizer = s.perform(hs.optimizer(hs.momentum(rate, 0.0), layer.variables))
+
+    @hs.Build.do
+    def step(_, x):
+        assert tuple((yield from hs.trainable_variables(layer([[x]])))) == layer.variables
+        return None, (yield from optimizer.minimize(layer([[x]])))
+
+    s.run(s.perform(hs.scan_m(step, None, [1.0, 2.0])), {rate: 0.5})
+    assert s.run((layer.kernel, layer.bias)) == (-1.5, -1)
+
+
+def test_a_step_keeps_its_control_inputs_and_its_minimizers_summaries(s):
+    def watched(variables, gradients):
+        return hs.add_summary(gradients[0] * 2).then(hs.adam()(variables, gradients))
+
+    w, count = s.perform(hs.Build.traverse(hs.initialized_variable, [0.0, 0]))
+    optimizer, tick = s.perform(hs.optimizer(watched, [w])), s.perform(hs.assign_add(count, 1))
+    s.run(s.perform(hs.with_control_dependencies(tick, optimizer.apply([3.0]))))
+    assert s.run(count) == 1
+    assert s.run(s.perform(hs.collect_all_summaries())) == [6]
 
 
 def test_an_optimizer_adds_only_its_slots_and_keys_them_as_minimize_with_does(tmp_path):
@@ -100,11 +138,6 @@ def test_a_schedule_follows_its_formula(s, schedule, rates):
     assert_allclose([s.run(schedule(taken), {taken: n}) for n in rates], list(rates.values()), rtol=1e-6, atol=1e-12)
 
 
-def by_hand(variables, gradients):
-    start = hs.variable([]).bind(lambda slot: hs.assign(slot, 0.0)).bind(hs.add_initializer)
-    return start.then(hs.no_op())
-
-
 def using(minimizer, use):
     return hs.eval_build(hs.variable([2]).bind(lambda w: hs.optimizer(minimizer, [w])).bind(use))
 
@@ -116,7 +149,7 @@ def using(minimizer, use):
         (lambda: using(hs.adam(), lambda it: it.apply([])), "1 variables, but got 0 gradients"),
         (lambda: using(hs.adam(), lambda it: it.apply({"w": [1.0, 1.0]})), "same dict"),
         (lambda: using(hs.adam(), lambda it: it.apply([1.0])), "shapes differ"),
-        (lambda: using(by_hand, lambda it: it.apply([[1.0, 1.0]])), "initialized_variable"),
+        (lambda: using(lambda xs, _: hs.render(0), hs.no_op), "ControlNode from the minimizer"),
         (lambda: hs.eval_build(hs.optimizer(hs.adam(), {})), "no variables"),
         (lambda: hs.schedules.linear(1, 0, 0), "1 or more for `steps`"),
         (lambda: hs.schedules.cosine(1, 10, warmup=10), "includes the warm-up"),
