@@ -14,8 +14,9 @@ from tensorflow_hs.layers.layer import Layer
 from tensorflow_hs.layers.linear import Conv1D, Conv2D, Dense, Embedding, conv1d, conv2d, dense, embedding
 from tensorflow_hs.layers.multi_head import Attention, attention
 from tensorflow_hs.layers.normalization import BatchNorm, LayerNorm, RMSNorm, batch_norm, layer_norm, rms_norm
+from tensorflow_hs.layers.recurrent import GRU, LSTM, gru, lstm
 
 __all__ = [
-    "Attention", "BatchNorm", "Conv1D", "Conv2D", "Dense", "Embedding", "Layer", "LayerNorm", "RMSNorm", "attention",
-    "batch_norm", "conv1d", "conv2d", "dense", "embedding", "layer_norm", "rms_norm",
+    "GRU", "LSTM", "Attention", "BatchNorm", "Conv1D", "Conv2D", "Dense", "Embedding", "Layer", "LayerNorm", "RMSNorm",
+    "attention", "batch_norm", "conv1d", "conv2d", "dense", "embedding", "gru", "layer_norm", "lstm", "rms_norm",
 ]  # fmt: skip

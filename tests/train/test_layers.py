@@ -114,6 +114,20 @@ def test_a_layer_is_a_frozen_record_that_pickles(s, make, x):
         setattr(layer, dataclasses.fields(layer)[0].name, None)
 
 
+@pytest.mark.parametrize("make", [hs.layers.lstm, hs.layers.gru])
+def test_a_recurrent_layer_goes_on_from_its_state_and_ignores_its_padding(s, make):
+    layer, data = pickle.loads(pickle.dumps(s.perform(make(2, 3)))), draw(2, 4, 2)
+    first, state = layer(data[1:, :1])
+    second, _ = layer(data[1:, 1:3], state)
+    data[1, 3] = np.nan
+    xs = s.perform(hs.placeholder([None, None, 2]))
+    padded, _ = layer(xs, lengths=[4, 3])
+    slopes = s.perform(hs.gradients(padded, layer.variables))
+    got, wanted, slopes = s.run((padded[1], hs.concat([first[0], second[0], hs.zeros([1, 3])]), slopes), {xs: data})
+    assert_allclose(got, wanted, atol=1e-6)
+    assert all(np.isfinite(slope).all() for slope in slopes)
+
+
 def test_trainable_variables_are_the_floats_behind_the_loss_in_creation_order():
     @hs.Build.do
     def program():
@@ -167,6 +181,10 @@ def test_an_initializer_takes_any_rank(s):
         (lambda: hs.layers.attention(2, 1).map(lambda layer: layer(draw(3, 2))), "batch, time"),
         (lambda: hs.layers.attention(2, 1).map(lambda layer: layer(draw(2, 3, 2), mask=[1.0] * 3)), "bool mask"),
         (lambda: hs.layers.attention(2, 1).map(lambda layer: layer(draw(2, 3, 2), mask=draw(2, 3) > 0)), "padding"),
+        (lambda: hs.layers.lstm(2, 3).map(lambda layer: layer(draw(2, 4, 2), draw(2, 3))), "pair"),
+        (lambda: hs.layers.gru(2, 3).map(lambda layer: layer(draw(2, 4, 2), draw(1, 3))), r"state of float32\[2, 3\]"),
+        (lambda: hs.layers.gru(2, 3).map(lambda layer: layer(draw(2, 4, 2), lengths=[1])), "for each row"),
+        (lambda: hs.layers.gru(2, 3).map(lambda layer: layer(draw(1, 4, 2), lengths=[0.5])), "integers"),
         (lambda: hs.he_normal([None, 2]), "every size"),
         (lambda: hs.glorot_uniform([2, 2], np.int32), "float"),
     ],

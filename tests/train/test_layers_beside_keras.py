@@ -25,7 +25,29 @@ def heads(keras):
     return keras.MultiHeadAttention(2, 3)
 
 
+def recurrent(kind, parts):
+    """From a given state, with a row that ends early. Its result is the outputs and then the last state."""
+    start, lengths = list(np.float32(RNG.normal(size=(parts, 2, 4)))), np.array([5, 2])
+    live = np.arange(5) < lengths[:, None]
+
+    def ours(layer, x):
+        outputs, state = layer(x, start if parts == 2 else start[0], lengths=lengths)
+        return hs.concat([outputs, hs.stack(state if parts == 2 else [state], 1)], 1)
+
+    def theirs(layer, x):
+        ops = pytest.importorskip("keras").ops
+        outputs, *state = layer(x, [*map(ops.array, start)], mask=ops.array(live))
+        return ops.concatenate([outputs, ops.stack(state, 1)], 1)
+
+    options = {"return_sequences": True, "return_state": True, "zero_output_for_mask": True}
+    return case(
+        lambda: getattr(hs.layers, kind)(6, 4), lambda keras: getattr(keras, kind.upper())(4, **options), ours, theirs
+    )
+
+
 CASES = {
+    "lstm": recurrent("lstm", 2),
+    "gru": recurrent("gru", 1),
     "dense": case(lambda: hs.layers.dense(6, 4, hs.tanh), lambda keras: keras.Dense(4, "tanh")),
     "conv1d": case(
         lambda: hs.layers.conv1d(6, 4, 3, hs.tanh, strides=2, padding="SAME"),
