@@ -11,7 +11,7 @@ from typing import final
 
 from tensorflow_hs.building.application import Application, Operand
 from tensorflow_hs.building.tensor import Expr, Tensor
-from tensorflow_hs.graph.dtypes import INEXACT, DType, keeps_kind
+from tensorflow_hs.graph.dtypes import INEXACT, DType, is_wide, keeps_kind
 from tensorflow_hs.graph.op import BUILT_IN
 from tensorflow_hs.graph.typed_op import typed_op
 from tensorflow_hs.origin import caller
@@ -21,13 +21,16 @@ from tensorflow_hs.origin import caller
 class Weak(Expr):
     """A number's stand-in, or what is computed from such numbers alone."""
 
-    __slots__ = ("met",)
+    __slots__ = ("met", "wide")
     met: tuple[set[DType], ...]
     """For each of those numbers, the dtypes that it has met."""
+    wide: Tensor | None
+    """The same in 64 bits, for a number that no body will be built again for."""
 
-    def __init__(self, x: Tensor, met: Iterable[set[DType]]) -> None:
+    def __init__(self, x: Tensor, met: Iterable[set[DType]], wide: Tensor | None = None) -> None:
         super().__init__(x.source, x.index, x.type)
         object.__setattr__(self, "met", tuple({id(each): each for each in met}.values()))
+        object.__setattr__(self, "wide", wide)
 
     def meeting(self, dtype: DType) -> Tensor:
         """In another dtype. If that would lose its kind it stays as it is, for the op to refuse."""
@@ -35,8 +38,9 @@ class Weak(Expr):
             return self
         for each in self.met:
             each.add(dtype)
-        typed = typed_op(BUILT_IN["Cast"].from_attrs({"DstT": dtype}), [self.type])
-        return Weak(Expr(Application(typed, [self], caller()), 0, typed.types[0]), self.met)
+        x = self.wide if self.wide is not None and is_wide(dtype) else self
+        typed = typed_op(BUILT_IN["Cast"].from_attrs({"DstT": dtype}), [x.type])
+        return Weak(Expr(Application(typed, [x], caller()), 0, typed.types[0]), self.met, self.wide)
 
 
 def weak_if_numbers(y: Expr, application: Application) -> Expr:
@@ -53,4 +57,6 @@ def weak_if_numbers(y: Expr, application: Application) -> Expr:
 
 
 def _is_number(x: Operand) -> bool:
-    return isinstance(x, Weak) or (getattr(x.source.definition, "literal", False) and x.type.shape == ())
+    return (isinstance(x, Weak) and bool(x.met)) or (
+        getattr(x.source.definition, "literal", False) and x.type.shape == ()
+    )

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from types import GeneratorType
+from types import GeneratorType, TracebackType
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from returns.primitives.container import BaseContainer
+from returns.primitives.exceptions import UnwrapFailedError
 
 from tensorflow_hs.errors import BuildError, Error
 from tensorflow_hs.monad import forgotten
@@ -35,7 +39,7 @@ class Interpreter(Generic[S]):
     @boundary
     def run(self, action: Action[Any] | None) -> Any:
         """Goes down to the next instruction to run, then up with its result or its error, until none is left."""
-        stack: list[Frame] = []
+        self.stack = stack = list[Frame]()
         origin: Origin | None = None
         value: Any = None
         error: Exception | None = None
@@ -76,13 +80,17 @@ class Interpreter(Generic[S]):
                     if isinstance(error, Error) and error.origin is None:
                         error.origin = origin
         finally:
-            for frame in reversed(stack):  # only an interruption leaves any
-                if frame.block is not None:
-                    with suppress(RuntimeError):  # a `finally` that yields: no more actions run
-                        frame.block.close()
+            self.abandon(0)  # only an interruption leaves any frames
         if error is not None:
             raise error
         return value
+
+    def abandon(self, depth: int) -> None:
+        """Drops the frames above a depth, whose actions then never end."""
+        while len(self.stack) > depth:
+            if (block := self.stack.pop().block) is not None:
+                with suppress(RuntimeError):  # a `finally` that yields: no more actions run
+                    block.close()
 
     def _resume(
         self, stack: list[Frame], frame: Frame, resume: Callable[[Any], Any], reply: Any
@@ -92,6 +100,10 @@ class Interpreter(Generic[S]):
         assert block is not None
         try:
             request = resume(reply)
+        except UnwrapFailedError as failed:
+            if _has_iterated(failed.__traceback__):
+                raise _not_lifted(failed.halted_container, None) from None
+            raise
         except StopIteration as stop:
             forgotten.check_nothing_dropped(block.gi_code)
             if isinstance(stop.value, Action) and type(action._inner_value) is Do:
@@ -127,11 +139,11 @@ def inside(kind: type[Action[Any]], action: Action[Any]) -> Action[Any]:
     if action.fits_anywhere or type(action) is kind:
         return action
     inner, outer = type(action).__name__, kind.__name__
-    raise BuildError(
-        f"A {inner} action cannot run inside a {outer}. "
-        f"Make the outer one a {inner} too, with @{inner}.do or {inner}.build(action).",
-        action.origin,
-    )
+    remedy = {
+        ("BuildT", "Session"): "Use `Session.build_t(action, Result)`, which gives its container.",
+        ("Session", "BuildT"): "Run the graph from a Session round the BuildT, which `Session.build_t` takes.",
+    }.get((inner, outer), f"Make the outer one a {inner} too, with @{inner}.do or {inner}.build(action).")
+    raise BuildError(f"A {inner} action cannot run inside a {outer}. {remedy}", action.origin)
 
 
 def _misyielded(thing: object, block: GeneratorType[Any, Any, Any]) -> BuildError:
@@ -140,8 +152,24 @@ def _misyielded(thing: object, block: GeneratorType[Any, Any, Any]) -> BuildErro
     origin = Origin(block.gi_code, block.gi_frame.f_lasti) if block.gi_frame else None
     if isinstance(thing, Action):
         return BuildError("A do-block says `yield action`. Write `yield from action`.", origin)
+    inner = getattr(block.gi_yieldfrom, "gi_frame", None)  # a container of `returns` yields the value in it
+    if isinstance(container := inner.f_locals.get("self") if inner else thing, BaseContainer):
+        return _not_lifted(container, origin)
     return BuildError(
         f"A do-block yields {describe(thing)}. Only an action goes after `yield from`: "
         "a pure op needs none, or use `render` to put it in the graph.",
+        origin,
+    )
+
+
+def _has_iterated(frames: TracebackType | None) -> bool:
+    """Whether it was a `yield from` that found a container empty, and not the user's own `unwrap()`."""
+    return [frame.f_code.co_name for frame, _ in traceback.walk_tb(frames)][-2:] == ["__iter__", "unwrap"]
+
+
+def _not_lifted(container: object, origin: Origin | None) -> BuildError:
+    return BuildError(
+        f"A do-block yields {describe(container)}, which is no action. Under @BuildT.do, write "
+        "`yield from BuildT.lift(container)`.",
         origin,
     )

@@ -31,14 +31,13 @@ from tensorflow_hs.transforms.arguments import (
     children,
     is_python_data,
     is_setting,
-    place,
+    placed,
     python_dtype,
     rebuild,
     tensor_at,
 )
 from tensorflow_hs.transforms.control.forms import wait_for
 from tensorflow_hs.transforms.inlining import Closure
-from tensorflow_hs.transforms.tracing import Trace
 
 MOST_BUILT = 128
 Shapes = Sequence[ShapeLike] | None
@@ -76,7 +75,7 @@ def of_arrays(f: Callable[..., Any], shapes: Shapes, runtime: Runtime, name: str
             return f(*args, **kwargs)
         built, session = cache.pop(key, None), SessionInterpreter(runtime)
         if built is None or not built.prepared.fits(runtime.state):
-            built = _build(session, name, f, args, kwargs, [shape for _, shape in data])
+            built = _build(session, name, f, Arguments(args, kwargs), [shape for _, shape in data])
             for old in list(cache)[: 1 - MOST_BUILT]:
                 cache.pop(old, None)
         cache[key] = built
@@ -116,18 +115,10 @@ def _signature(argument: Any, declared: Shape, data: list[tuple[Any, Shape]]) ->
     return signature(argument)
 
 
-def _build(
-    session: SessionInterpreter, name: str, f: Any, args: Sequence[Any], kwargs: dict[str, Any], shapes: Sequence[Shape]
-) -> _Built:
-    arguments, count = Arguments([*args, *kwargs.values()]), len(args)
-    while True:
-        trace = Trace(name, effects=name == "s.function")
-        types = [TensorType(x.dtype, shape) for x, shape in zip(arguments.data, shapes)]
-        given = arguments.with_data([x.stand_in(trace, kind) for x, kind in zip(arguments.data, types)])
-        body = trace.call("body", functools.partial(f, **dict(zip(kwargs, given[count:]))), *given[:count])
-        if arguments.are_settled():
-            break
-    found = [(place("result", path), y) for path, y in nests.paths(body.result, children)]
+def _build(session: SessionInterpreter, name: str, f: Any, arguments: Arguments, shapes: Sequence[Shape]) -> _Built:
+    shape_of = dict(zip(arguments.data, shapes))
+    trace, body = arguments.traced(name, f, lambda x: TensorType(x.dtype, shape_of[x]))
+    found = placed(body.result, "result")
     results = [None if wait_for(trace, body, *each) else tensor_at(each[0], _read(each[1])) for each in found]
     closure = trace.closure(body, results)
 
@@ -135,9 +126,7 @@ def _build(
         """Its nodes are on a fork of the session's graph, which does not keep them."""
         runtime, kept = session.runtime, session.state
         scope = f"Call_{next(runtime.calls)}"
-        feeds = Build.traverse(
-            lambda at: placeholder(shapes[at], types[at].dtype, name=f"{scope}/{at}"), range(len(types))
-        )
+        feeds = Build.sequence(placeholder(shape_of[x], x.dtype, name=f"{scope}/{at}") for at, x in enumerate(shape_of))
         action = feeds.bind(lambda fed: edit(lambda draft: (fed, _called(draft, closure, fed, scope))))
         (fed, fetches), state = run_build(action, kept.in_context_of(EMPTY))
         return runtime.cache.adopt(PreparedRun(runtime.engine, state, fetches, fed, None, kept))

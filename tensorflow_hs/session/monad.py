@@ -6,14 +6,18 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, final, overload
 
 from returns.interfaces.equable import Equable
+from returns.io import IO, IOResult
+from returns.maybe import Maybe
 from returns.primitives.hkt import SupportsKind1
 from returns.result import Result
 
 from tensorflow_hs.building.constants import snapshot
-from tensorflow_hs.building.monad import Build
+from tensorflow_hs.building.monad import Build, transition
 from tensorflow_hs.building.tensor import Tensor, Variable
+from tensorflow_hs.building.transformer import BuildT, run_build_t
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.records import ControlNode
+from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.monad.action import Action
 from tensorflow_hs.monad.instructions import Command, Request
 from tensorflow_hs.monad.lazy import Lazy
@@ -23,6 +27,7 @@ from tensorflow_hs.session.runtime import Feeds, SessionInterpreter
 A_co = TypeVar("A_co", covariant=True)
 A = TypeVar("A")
 B = TypeVar("B")
+E = TypeVar("E")
 P = ParamSpec("P")
 
 Fetch: TypeAlias = Tensor | Variable
@@ -50,6 +55,37 @@ class Session(Action[A_co], SupportsKind1["Session[Any]", A_co], Equable):
     def build(cls, action: Build[B], /) -> Session[B]:
         """A `Build` as a `Session`, so that it can be bound to one."""
         return Session.from_value(None).then(action)
+
+    # fmt: off
+    @overload
+    @classmethod
+    def build_t(cls, action: BuildT[B, E] | Build[B], monad: type[Result[Any, Any]], /) -> Session[Result[B, E]]: ...
+    @overload
+    @classmethod
+    def build_t(cls, action: BuildT[B, E] | Build[B], monad: type[IOResult[Any, Any]], /) -> Session[IOResult[B, E]]: ...  # noqa: E501
+    @overload
+    @classmethod
+    def build_t(cls, action: BuildT[B] | Build[B], monad: type[Maybe[Any]], /) -> Session[Maybe[B]]: ...
+    @overload
+    @classmethod
+    def build_t(cls, action: BuildT[B] | Build[B], monad: type[IO[Any]], /) -> Session[IO[B]]: ...
+    # fmt: on
+    @classmethod
+    def build_t(cls, action: BuildT[B] | Build[B], monad: type[Any], /) -> Session[Any]:
+        """Runs a `BuildT` over `monad`, and gives its container. If that has failed, the graph is as it was.
+
+        >>> import tensorflow_hs as hs
+        >>> from returns.result import Failure, Result
+        >>> hs.run_session(hs.Session.build_t(hs.BuildT.lift(Failure("no size")).bind(hs.variable), Result))
+        <Failure: no size>
+        """
+
+        def run(state: GraphState) -> tuple[Any, GraphState]:
+            outcome, states = run_build_t(action, monad, state), [state]
+            outcome.map(lambda pair: states.append(pair[1]))
+            return outcome.map(lambda pair: pair[0]), states[-1]
+
+        return Session.build(transition(run))
 
     @classmethod
     def lift_io(cls, function: Callable[[], B], /) -> Session[B]:

@@ -8,8 +8,9 @@ from typing import Any, TypeVar, Unpack, final
 
 from returns.io import IOFailure, IOResult, IOSuccess
 
-from tensorflow_hs.building.monad import Build
+from tensorflow_hs.building.monad import Build, starting
 from tensorflow_hs.building.nests import leaves
+from tensorflow_hs.graph.state import EMPTY, GraphState
 from tensorflow_hs.monad.action import checked
 from tensorflow_hs.monad.interpreter import inside
 from tensorflow_hs.session.functions import Shapes, of_arrays
@@ -82,8 +83,13 @@ class OpenSession:
         )
 
 
-def open_session(**options: Unpack[SessionOptions]) -> OpenSession:
-    """A session for a `with` block. The options are `engine`, `compile`, `seed`, `tracer`, `target` and `timeout`.
+def open_session(*, state: GraphState | None = None, **options: Unpack[SessionOptions]) -> OpenSession:
+    """A session that stays open, for a `with` block.
+
+    Args:
+        state: A graph to start from, such as `run_build` gives. Its pending initializers run before the first run.
+        options: `engine` is "auto", "reference" or "tensorflow". `compile` is "auto", "now" or "never". `seed` makes
+            the random ops repeat. `tracer` is called after each node. `target` and `timeout` are for TensorFlow.
 
     >>> import tensorflow_hs as hs
     >>> with hs.open_session() as s:
@@ -91,12 +97,23 @@ def open_session(**options: Unpack[SessionOptions]) -> OpenSession:
     ...     s.run(x * 2, {x: [1, 2]})
     array([2., 4.], dtype=float32)
     """
-    return OpenSession(Runtime(**options))
+    runtime = Runtime(**options)
+    runtime.state = starting(state).in_context_of(EMPTY)
+    return OpenSession(runtime)
 
 
-def run_session(action: Session[A] | Build[A], **options: Unpack[SessionOptions]) -> A:
-    """Performs an action in a session of its own, and gives its result or raises its error."""
-    with open_session(**options) as session:
+def run_session(
+    action: Session[A] | Build[A], *, state: GraphState | None = None, **options: Unpack[SessionOptions]
+) -> A:
+    """Performs an action in a session of its own, and gives its result or raises its error.
+
+    `state` and the options are those of `open_session`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.add(1, 2)))
+    np.int32(3)
+    """
+    with open_session(state=state, **options) as session:
         return session.perform(action)
 
 
@@ -122,9 +139,11 @@ def function(f: Callable[..., Any], shapes: Shapes = None, **options: Unpack[Ses
     return of_arrays(f, shapes, Runtime(**options), "function")
 
 
-def try_session(action: Session[A] | Build[A], **options: Unpack[SessionOptions]) -> IOResult[A, Exception]:
-    """As `run_session`, with the error as a value."""
+def try_session(
+    action: Session[A] | Build[A], *, state: GraphState | None = None, **options: Unpack[SessionOptions]
+) -> IOResult[A, Exception]:
+    """As `run_session`, with its `state` and options, but giving `IOSuccess(result)` or `IOFailure(error)`."""
     try:
-        return IOSuccess(run_session(action, **options))
+        return IOSuccess(run_session(action, state=state, **options))
     except Exception as error:
         return IOFailure(error)

@@ -8,7 +8,9 @@ from __future__ import annotations
 import importlib
 import itertools
 import operator
+import os
 import threading
+import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, TypedDict, TypeVar, cast
@@ -84,14 +86,29 @@ class Runtime:
         """The threads that are in one of this session's actions."""
         self.calls = itertools.count()
         """Numbers the scopes of `s.function`."""
-        self.closed = False
+        self.closed = self.forked = False
         self.producers: list[threading.Thread] = []
         self.failures: list[Exception] = []
         """What went wrong in producers, and no one has been told of."""
         self.dropped_slots: set[str] = set()
         """The keys of the slots that the last restore had no variables for."""
+        _OPEN.add(self)
+
+    def after_fork(self) -> None:
+        """A child has none of its parent's other threads. What they had begun stays half done, and their locks held."""
+        locks = self.lock, self.resources.lock
+        taken = [lock for lock in locks if lock.acquire(blocking=False)]
+        for lock in taken:
+            lock.release()
+        if len(taken) < len(locks) or self.producers or not isinstance(self.engine, ReferenceEngine):
+            self.forked, self.lock, self.producers = True, threading.RLock(), []
 
     def check_usable(self) -> None:
+        if self.forked:
+            raise RunError(
+                "This process was forked while other threads were using the session, so it cannot go on with it. "
+                "Open a session after the fork, or start the process with multiprocessing's 'spawn'."
+            )
         if self.failures:
             raise self.failures.pop(0)
         if self.closed:
@@ -99,12 +116,25 @@ class Runtime:
 
     def close(self) -> None:
         self.closed = True
-        self.engine.close()
+        if not self.forked:
+            self.engine.close()
         for producer in self.producers:
             producer.join()
         with self.lock:
             self.cache.clear()
             self.state = EMPTY
+
+
+_OPEN: weakref.WeakSet[Runtime] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for runtime in _OPEN:
+        runtime.after_fork()
+
+
+if hasattr(os, "register_at_fork"):  # Windows cannot fork
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _engine(

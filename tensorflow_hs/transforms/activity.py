@@ -43,6 +43,10 @@ def zeros_for(x: Tensor) -> Tensor:
     return filled_like(apply(ReadVariableOp(content.dtype), x) if isinstance(content, TensorType) else x, 0)
 
 
+def or_zeros(derivative: Tensor | None, x: Tensor) -> Tensor:
+    return zeros_for(x) if derivative is None else derivative
+
+
 def plus(a: Tensor | None, b: Tensor) -> Tensor:
     """The sum of two derivatives of one tensor."""
     return b if a is None else add_n([a, b]) if b.dtype == VARIANT else a + b

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from tensorflow_hs.graph.dtypes import INT32, INT64, RESOURCE, DType, as_array, 
 from tensorflow_hs.graph.shapes import MAX_RANK, compatible
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.monad.action import describe
-from tensorflow_hs.transforms.tracing import Trace, stand_in_type
+from tensorflow_hs.transforms.tracing import Body, Trace, stand_in_type
 
 _NUMBERS = {bool, int, float, complex}
 
@@ -55,6 +56,15 @@ def rebuild(nest: Any, values: Iterable[Any]) -> Any:
 def place(subject: str, path: Path) -> str:
     """Such as `carry['state'][0]`."""
     return subject + "".join(f"[{key!r}]" for key in path)
+
+
+def placed(nest: object, subject: str) -> list[tuple[str, Any]]:
+    """Each leaf, after its place."""
+    return [(place(subject, path), leaf) for path, leaf in nests.paths(nest, children)]
+
+
+def tensors_in(nest: object, subject: str) -> list[Tensor]:
+    return [tensor_at(where, leaf) for where, leaf in placed(nest, subject)]
 
 
 def paired(
@@ -113,10 +123,11 @@ class Argument:
 
     @property
     def tensor(self) -> Tensor:
-        return self.value if not self.is_weak and isinstance(self.value, Tensor) else self._converted()
-
-    def _converted(self) -> Tensor:
-        return tensor_at(self.where, self.value, self.dtype)
+        return (
+            self.value
+            if isinstance(self.value, Tensor) and not self.is_weak
+            else tensor_at(self.where, self.value, self.dtype)
+        )
 
     def stand_in(self, trace: Trace, x: TensorType | None = None) -> Tensor:
         """A parameter for the leaf as it is, or for a part or a later value of it, of the type `x`."""
@@ -163,8 +174,9 @@ def python_dtype(data: Any) -> DType:
 class Arguments:
     """A function's arguments. Their data goes in as stand-ins, and all else, such as a str or a layer, as it is."""
 
-    def __init__(self, arguments: Sequence[Any], subject: str = "args") -> None:
-        self.nest = tuple(arguments)
+    def __init__(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None, subject: str = "args") -> None:
+        self.nest = (*args, *(kwargs or {}).values())
+        self.count, self._keywords = len(args), list(kwargs or {})
         self.all: list[Any] = []
         """Each leaf: an `Argument`, or what goes in as it is."""
         self.paths: list[Path] = []
@@ -175,19 +187,30 @@ class Arguments:
             self.paths += [path for path, _ in found]
         self.data = [x for x in self.all if isinstance(x, Argument)]
 
-    def with_data(self, tensors: Iterable[Any]) -> tuple[Any, ...]:
-        """The arguments, with these in the place of their data."""
-        given = iter(tensors)
-        rebuilt: tuple[Any, ...] = rebuild(self.nest, [next(given) if isinstance(x, Argument) else x for x in self.all])
-        return tuple(old if is_setting(leaves(old)) else new for old, new in zip(self.nest, rebuilt))
-
-    def are_settled(self) -> bool:
-        """False if a number has just been widened, so that the body must be built again."""
-        if any([x.widens() for x in self.data]):  # noqa: C419  (each must have its turn)
-            return False
+    def traces(
+        self, function: str, types: Callable[[Argument], TensorType | None] = lambda _: None
+    ) -> Iterator[tuple[Trace, Callable[[str, Any], Body]]]:
+        """A trace, and a way to call a function there on stand-ins; then another, for as long as a number widens."""
+        while True:
+            trace = Trace(function)
+            yield trace, functools.partial(self._call, trace, [x.stand_in(trace, types(x)) for x in self.data])
+            if not any([x.widens() for x in self.data]):  # noqa: C419  (each must have its turn)
+                break
         for x in self.data:
             x.check_fits(x.value)
-        return True
+
+    def traced(
+        self, function: str, f: Any, types: Callable[[Argument], TensorType | None] = lambda _: None
+    ) -> tuple[Trace, Body]:
+        """The last of the `traces`, with one function called in it."""
+        return [(trace, call("body", f)) for trace, call in self.traces(function, types)][-1]
+
+    def _call(self, trace: Trace, stand_ins: Sequence[Tensor], scope: str, f: Any) -> Body:
+        given = iter(stand_ins)
+        rebuilt = rebuild(self.nest, [next(given) if isinstance(x, Argument) else x for x in self.all])
+        values = [old if is_setting(leaves(old)) else new for old, new in zip(self.nest, rebuilt)]
+        keywords = dict(zip(self._keywords, values[self.count :]))
+        return trace.call(scope, functools.partial(f, **keywords) if keywords else f, *values[: self.count])
 
 
 def is_setting(found: Sequence[Any]) -> bool:

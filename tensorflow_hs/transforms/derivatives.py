@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from tensorflow_hs.building import nests
 from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.building.tensor import Tensor, Variable, to_expr
 from tensorflow_hs.errors import BuildError, DTypeError, Error, ShapeError
@@ -20,22 +19,20 @@ from tensorflow_hs.ops.comparisons import equal
 from tensorflow_hs.ops.joins import concat
 from tensorflow_hs.ops.shapes import reshape, shape_of, size
 from tensorflow_hs.transforms import forward
-from tensorflow_hs.transforms.activity import differentiable, zeros_for
+from tensorflow_hs.transforms.activity import differentiable, or_zeros, zeros_for
 from tensorflow_hs.transforms.arguments import (
     Argument,
     Arguments,
-    children,
     fitting,
     is_data,
     paired,
     place,
     rebuild,
-    tensor_at,
+    tensors_in,
 )
 from tensorflow_hs.transforms.batched import Batched, for_each
 from tensorflow_hs.transforms.inlining import inline
 from tensorflow_hs.transforms.pullbacks import pullback
-from tensorflow_hs.transforms.tracing import Trace
 from tensorflow_hs.transforms.vectorising import batch_or_loop
 
 Y = TypeVar("Y")
@@ -43,37 +40,22 @@ Argnums: TypeAlias = int | Sequence[int]
 
 
 class _Traced:
-    """A pure function at some arguments, of which those at the places `chosen` are differentiated by."""
+    """A pure function at some arguments, of which those at the places `argnums` are differentiated by."""
 
-    def __init__(
-        self,
-        function: str,
-        f: Callable[..., Any],
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-        argnums: Argnums,
-        settle: Callable[[Arguments], bool] = Arguments.are_settled,
-    ) -> None:
-        self.function, self.argnums, count = function, argnums, len(args)
-        self.chosen = [_position(function, at, count) for at in static_ints(argnums, function, "argnums")]
-        self.arguments = arguments = Arguments([*args, *kwargs.values()])
-        while True:
-            trace = Trace(function)
-            given = arguments.with_data([x.stand_in(trace) for x in arguments.data])
-            body = trace.call("body", functools.partial(f, **dict(zip(kwargs, given[count:]))), *given[:count])
-            if settle(arguments):
-                break
-        self.nest = body.result
-        results = [tensor_at(place("result", path), y) for path, y in nests.paths(body.result, children)]
-        self.graph, captured = trace.closure(body, results)
-        self.inputs = [*(x.tensor for x in arguments.data), *captured]
-        self.positions = [path[0] for path, x in zip(arguments.paths, arguments.all) if isinstance(x, Argument)]
-        """For each of the first inputs, the argument that it is part of."""
-        self.wanted = [at in self.chosen for at in self.positions] + [False] * len(captured)
+    def __init__(self, function: str, f: Callable[..., Any], arguments: Arguments, argnums: Argnums) -> None:
+        self.function, self.arguments, self.argnums = function, arguments, argnums
+        self.chosen = [_position(function, at, arguments.count) for at in static_ints(argnums, function, "argnums")]
         for path, x in zip(arguments.paths, arguments.all):
             if path[0] in self.chosen and not (isinstance(x, Argument) or is_data(x)):
                 remedy = " For a variable, use `gradients`." if isinstance(x, Variable) else ""
                 raise BuildError(f"`{function}` cannot differentiate by {place('args', path)}, {describe(x)}.{remedy}")
+        trace, body = arguments.traced(function, f)
+        self.nest = body.result
+        self.graph, captured = trace.closure(body, tensors_in(body.result, "result"))
+        self.inputs = [*(x.tensor for x in arguments.data), *captured]
+        self.owners = [path[0] for path, x in zip(arguments.paths, arguments.all) if isinstance(x, Argument)]
+        """For each of the first inputs, the place of the argument that it is part of."""
+        self.wanted = [at in self.chosen for at in self.owners] + [False] * len(captured)
 
     @functools.cached_property
     def ys(self) -> list[Tensor]:
@@ -84,10 +66,10 @@ class _Traced:
             if flag and not differentiable(x.tensor.type):
                 raise DTypeError(f"There is no gradient for {x.where}, which is {x.tensor.type}. Make it a float.")
 
-    def by_argument(self, slopes: Sequence[Tensor]) -> Any:
-        """Something for each of the inputs, in the nests of the chosen arguments."""
+    def by_argument(self, slope: Callable[[int], Tensor]) -> Any:
+        """What `slope` gives for the place of each input, in the nests of the chosen arguments."""
         found = [
-            rebuild(self.arguments.nest[at], [slope for slope, owner in zip(slopes, self.positions) if owner == at])
+            rebuild(self.arguments.nest[at], [slope(place) for place, owner in enumerate(self.owners) if owner == at])
             for at in self.chosen
         ]
         return tuple(found) if isinstance(self.argnums, Sequence) else found[0]
@@ -96,12 +78,7 @@ class _Traced:
         """The gradients, given those of the results at some places."""
         wanted = [flag and differentiable(x.type) for flag, x in zip(self.wanted, self.inputs)]
         slopes = pullback(self.graph, list(dys), wanted)(*self.inputs, *dys.values())
-        return self.by_argument(
-            [
-                to_expr(zeros_for(x) if flag and slope is None else x if slope is None else slope)
-                for x, slope, flag in zip(self.inputs, slopes, self.wanted)
-            ]
-        )
+        return self.by_argument(lambda at: to_expr(or_zeros(slopes[at], self.inputs[at])))
 
 
 def _position(function: str, at: int, count: int) -> int:
@@ -114,7 +91,7 @@ def _value_and_grad(function: str, f: Callable[..., Any], argnums: Argnums, has_
     has_aux = static_bool(has_aux, function, "has_aux")
 
     def at(*args: Any, **kwargs: Any) -> tuple[_Traced, Any]:
-        traced = _Traced(function, f, args, kwargs, argnums)
+        traced = _Traced(function, f, Arguments(args, kwargs), argnums)
         traced.check_floats()
         if has_aux and not (isinstance(traced.nest, tuple | list) and len(traced.nest) == 2):
             raise BuildError(f"With `has_aux`, the function of `{function}` must give a pair `(scalar, aux)`.")
@@ -191,7 +168,7 @@ def vjp(f: Callable[..., Y], *args: Any) -> tuple[Y, Callable[[Any], tuple[Any, 
         >>> hs.run_session(hs.run(pull_back([1.0, 10.0])))
         (array([ 2., 40.], dtype=float32),)
     """
-    traced = _Traced("vjp", f, args, {}, range(len(args)))
+    traced = _Traced("vjp", f, Arguments(args), range(len(args)))
 
     def pull_back(dy: Any) -> tuple[Any, ...]:
         pairs = enumerate(zip(traced.ys, paired(traced.nest, dy, "dy", strict=False)))
@@ -228,13 +205,11 @@ def jvp(f: Callable[..., Y], args: Sequence[Any], tangents: Sequence[Any]) -> tu
     if not all(isinstance(each, tuple | list) for each in (args, tangents)):
         raise BuildError("`jvp` needs a tuple of arguments and a tuple of tangents, as in `jvp(f, (x,), (dx,))`.")
     given = list(paired(tuple(args), tuple(tangents), "tangents", strict=False))
-
-    def settle(arguments: Arguments) -> bool:
-        """A number also meets its tangent."""
-        pairs = [(x, dx) for x, (_, _, dx) in zip(arguments.all, given) if isinstance(x, Argument)]
-        return not any([x.becomes(dx) for x, dx in pairs]) and arguments.are_settled()  # noqa: C419
-
-    traced = _Traced("jvp", f, args, {}, range(len(args)), settle)
+    arguments = Arguments(args)
+    for x, (_, _, dx) in zip(arguments.all, given):
+        if isinstance(x, Argument):  # a number meets its tangent too
+            x.becomes(dx)
+    traced = _Traced("jvp", f, arguments, range(len(args)))
     rule = "A tangent has the dtype and shape of its argument"
     dxs = [
         _exactly(x, fitting(where, dx, x.type, rule)) if differentiable(x.type) else None
@@ -245,14 +220,14 @@ def jvp(f: Callable[..., Y], args: Sequence[Any], tangents: Sequence[Any]) -> tu
     for y, dy in pairs:
         if isinstance(dy, Error):
             raise dy
-        dys.append(to_expr(zeros_for(y) if dy is None else dy))
+        dys.append(to_expr(or_zeros(dy, y)))
     return rebuild(traced.nest, [to_expr(y) for y, _ in pairs]), rebuild(traced.nest, dys)
 
 
 def _jacobian(function: str, f: Callable[..., Any], argnums: Argnums) -> Callable[..., Any]:
     @functools.wraps(f, updated=())
     def derivatives(*args: Any, **kwargs: Any) -> Any:
-        traced = _Traced(function, f, args, kwargs, argnums)
+        traced = _Traced(function, f, Arguments(args, kwargs), argnums)
         traced.check_floats()
         return rebuild(traced.nest, [_rows(traced, at, y) for at, y in enumerate(traced.ys)])
 
@@ -269,15 +244,14 @@ def _rows(traced: _Traced, at: int, y: Tensor) -> Any:
     basis = Batched(reshape(cast(equal(places[:, None], places), y.dtype), concat([[size(y)], shape_of(y)], 0)), True)
     graph, captured = pullback(traced.graph, [at], traced.wanted)
     once = [[Batched(x, False) for x in each] for each in (traced.inputs, captured)]
-    rows = [
-        x if not flag else for_each(Batched(zeros_for(x), False) if row is None else row, [basis])
-        for x, row, flag in zip(traced.inputs, batch_or_loop(graph, [*once[0], basis, *once[1]]), traced.wanted)
-    ]
-    shaped = [
-        reshape(row, concat([shape_of(y), shape_of(x)], 0)) if flag else x
-        for x, row, flag in zip(traced.inputs, rows, traced.wanted)
-    ]
-    return traced.by_argument(shaped)
+    rows = batch_or_loop(graph, [*once[0], basis, *once[1]])
+
+    def block(place: int) -> Tensor:
+        x = traced.inputs[place]
+        row = Batched(zeros_for(x), False) if rows[place] is None else rows[place]
+        return reshape(for_each(row, [basis]), concat([shape_of(y), shape_of(x)], 0))
+
+    return traced.by_argument(block)
 
 
 def jacobian(f: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:

@@ -28,7 +28,7 @@ from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.ops.fills import filled_like
 from tensorflow_hs.ops.sources import StopGradient
 from tensorflow_hs.origin import boundary
-from tensorflow_hs.transforms.activity import active_tensors, differentiable, zeros_for
+from tensorflow_hs.transforms.activity import active_tensors, differentiable, or_zeros
 from tensorflow_hs.transforms.backward import vjp
 from tensorflow_hs.transforms.capture import outer_of
 from tensorflow_hs.transforms.sharing import check_held_once, meant_by
@@ -73,7 +73,7 @@ def _gradients(draft: Draft, given: Tensor, by: Sequence[Tensor | Variable]) -> 
     _check_nothing_is_hidden(tape, xs)
     slopes = vjp(tape.ys, [dy], meant_by(xs, tape.nodes, draft.lookup), tape)
     tape.blame(y.source)
-    return [draft.render(zeros_for(x) if slope is None else slope) for x, slope in zip(xs, slopes)]
+    return [draft.render(or_zeros(slope, x)) for x, slope in zip(xs, slopes)]
 
 
 def _check_nothing_is_hidden(tape: GraphTape, xs: Sequence[Value]) -> None:

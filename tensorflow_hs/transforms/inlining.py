@@ -13,10 +13,15 @@ from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.typed_op import typed_op
 from tensorflow_hs.origin import Origin
 
+WAS_NAMED = "_was_named"
+
 
 def reapplied(node: NodeDef, inputs: Sequence[Tensor], name: str | None = None) -> list[Tensor]:
-    """The outputs of a node's op on other inputs, blamed on the node's line."""
-    typed = typed_op(node.definition, [x.type for x in inputs], cast(Attrs, node.attr).given)
+    """The outputs of a node's op on other inputs, blamed on the node's line. Its own name would clash with a second
+    copy's, so that is only noted."""
+    attrs = cast(Attrs, node.attr).given
+    noted = attrs if name or node.automatic else {**attrs, WAS_NAMED: node.name.rpartition("/")[2]}
+    typed = typed_op(node.definition, [x.type for x in inputs], noted)
     return list(outputs_of(Application(typed, inputs, node.origin, name)))
 
 

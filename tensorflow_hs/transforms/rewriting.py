@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tensorflow_hs.building import nests
 from tensorflow_hs.building.application import Application, Operand, inputs_first
 from tensorflow_hs.building.constants import to_tensor
 from tensorflow_hs.building.draft import Draft
@@ -34,7 +33,7 @@ from tensorflow_hs.monad.action import is_function
 from tensorflow_hs.ops.variables import ReadVariableOp, read_value
 from tensorflow_hs.running import evaluate as running
 from tensorflow_hs.running.resources import Resources
-from tensorflow_hs.transforms.arguments import children, fitting, place, rebuild, tensor_at
+from tensorflow_hs.transforms.arguments import fitting, placed, rebuild, tensor_at
 from tensorflow_hs.transforms.inlining import reapplied
 
 N = TypeVar("N")
@@ -70,9 +69,7 @@ def _fold(step: Callable[[Tensor, list[T]], T], roots: Iterable[Tensor]) -> list
 
 
 def _tensors(nest: object) -> list[Tensor]:
-    return [
-        x if isinstance(x, Tensor) else tensor_at(place("tensors", path), x) for path, x in nests.paths(nest, children)
-    ]
+    return [x if isinstance(x, Tensor) else tensor_at(where, x) for where, x in placed(nest, "tensors")]
 
 
 def fold(step: Callable[[Tensor, list[T]], T], tensors: Any) -> Any:

@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import cast
 
 from tensorflow_hs.building.application import Application, Operand, inputs_first
 from tensorflow_hs.building.constants import Const
 from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.tensor import Tensor, Value, encode_output
 from tensorflow_hs.errors import BuildError, RunError
-from tensorflow_hs.graph.attrs import key_of
+from tensorflow_hs.graph.attrs import Attrs, key_of
 from tensorflow_hs.graph.function import ControlFlow
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.order import ancestors
 from tensorflow_hs.graph.records import NodeDef, Output, spell
+from tensorflow_hs.transforms.inlining import WAS_NAMED
 
 Lookup = Callable[[str], NodeDef]
 
@@ -140,7 +142,7 @@ class _Numbering:
             for graph in op.graphs:
                 graph.renamed(lambda name: f"{node.name}/{name}").values(self._outputs, arguments)
         if op.effect in (Effect.NONE, Effect.READ):
-            name = None if node.automatic else node.name.rpartition("/")[2]
+            name = cast(Attrs, node.attr).given.get(WAS_NAMED) if node.automatic else node.name.rpartition("/")[2]
             when = node.control_inputs if op.effect is Effect.READ else ()
             key: Hashable = key_of(op.value) if isinstance(op, Const) else op.key, name, when, *inputs
         else:

@@ -14,7 +14,7 @@ from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.shapes import compatible, is_static
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.reductions.sums import unbroadcast
-from tensorflow_hs.transforms.activity import zeros_for
+from tensorflow_hs.transforms.activity import or_zeros
 
 
 class Backward(NamedTuple):
@@ -38,7 +38,7 @@ def terms(step: Backward) -> dict[int, Tensor]:
     elif op.outputs is None:
         found = op.gradient(dys[0], ys[0], *inputs)
     else:
-        found = op.gradient([zeros_for(y) if dy is None else dy for y, dy in zip(ys, dys)], ys, *inputs)
+        found = op.gradient([*map(or_zeros, dys, ys)], ys, *inputs)
     if not isinstance(found, list | tuple) or len(found) != len(inputs):
         raise BuildError(f"must give a list of {len(inputs)} from `gradient`: a tensor or None for each input.")
     return {at: _forced(term, inputs[at]) for at, term in enumerate(found) if wanted[at] and term is not None}

@@ -34,6 +34,7 @@ from tensorflow_hs.transforms.inlining import Closure, reapplied
 from tensorflow_hs.transforms.rules import with_closure
 
 _SEEDS = itertools.count(1)  # no result depends on these: they only keep two traces' nodes apart
+_FORM_WITH_EFFECTS = {"scan": "scan_m", "cond": "cond_m", "while_loop": "while_loop_m", "function": "s.function"}
 _MADE_OUTSIDE = {Declaration: "variable", Placeholder: "placeholder", FIFOQueueV2: "queue"}
 
 
@@ -59,10 +60,12 @@ class Closed(NamedTuple):
 class Trace(Interpreter[GraphState]):
     """A graph in which functions are called. Several, such as two branches, may share its parameters."""
 
-    def __init__(self, function: str, *, effects: bool = False, closes_rules: bool = True) -> None:
-        """`function` is the public one that the trace is for, and `effects` is whether a body may write and draw."""
+    def __init__(self, function: str, *, closes_rules: bool = True, effects: bool = False) -> None:
+        """`function` is the public one that the trace is for."""
         super().__init__(EMPTY)
-        self.function, self.effects, self.closes_rules = function, effects, closes_rules
+        self.function, self.closes_rules = function, closes_rules
+        self.effects = effects or function in _FORM_WITH_EFFECTS.values()
+        """Whether a body may write and draw."""
         self.parameters: list[NodeDef] = []
         self.hoists: Callable[[NodeDef], bool] = lambda handle: False
         """Whether a variable from outside is read there, once, and not in the body."""
@@ -101,7 +104,7 @@ class Trace(Interpreter[GraphState]):
             self._check(node, self.effects and not pure)
         if self.state.initialization_nodes or self.state.summaries:
             raise BuildError(f"A body of `{self.function}` cannot add an initializer or a summary. Add it outside.")
-        return Body(scope, result, [node for node in made if always_runs(node)])
+        return Body(scope, result, [node for node in made if self.effects and always_runs(node)])
 
     def _check(self, node: NodeDef, may_have_effects: bool) -> None:
         op = node.definition
@@ -116,8 +119,8 @@ class Trace(Interpreter[GraphState]):
     def purity(self) -> str:
         if self.effects:
             return f"the condition of `{self.function}` must be pure."
-        form = {"scan": "scan_m", "cond": "cond_m", "while_loop": "while_loop_m", "function": "s.function"}
-        remedy = f"Use `{form[self.function]}`." if self.function in form else "Do it outside, or in `scan_m`."
+        form = _FORM_WITH_EFFECTS.get(self.function)
+        remedy = f"Use `{form}`." if form else "Do it outside, or in `scan_m`."
         return f"a body of `{self.function}` must be pure. {remedy}"
 
     def render(self, body: Body, tensors: Sequence[Any]) -> list[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -22,12 +22,11 @@ from tensorflow_hs.ops.custom import IdentityN
 from tensorflow_hs.ops.reductions.sums import broadcast_to, reduce_sum
 from tensorflow_hs.ops.shapes import reshape, shape
 from tensorflow_hs.origin import boundary
-from tensorflow_hs.transforms.arguments import Argument, Arguments, children, place, rebuild, tensor_at
+from tensorflow_hs.transforms.arguments import Argument, Arguments, children, place, placed, rebuild, tensors_in
 from tensorflow_hs.transforms.batched import Batched, NoRuleError, count_of, flagged, for_each
 from tensorflow_hs.transforms.control.loops import scanned
 from tensorflow_hs.transforms.inlining import blamed_on, inline, reapplied
 from tensorflow_hs.transforms.rules import strict
-from tensorflow_hs.transforms.tracing import Trace
 
 Y = TypeVar("Y")
 
@@ -136,22 +135,16 @@ def vmap(f: Callable[..., Y], in_axes: Any = 0, out_axes: Any = 0) -> Callable[.
 
     @functools.wraps(f, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        arguments, count = Arguments([*args, *kwargs.values()]), len(args)
+        arguments = Arguments(args, kwargs)
         axes = [*_spread(in_axes, args, "in_axes"), *_spread(0, tuple(kwargs.values()), "in_axes")]
         axes = [_checked_axis(x, axis, path) for x, axis, path in zip(arguments.all, axes, arguments.paths)]
-        axes = [axis for x, axis in zip(arguments.all, axes) if isinstance(x, Argument)]
-        while True:
-            trace = Trace("vmap")
-            given = arguments.with_data(x.stand_in(trace, _example(x, axis)) for x, axis in zip(arguments.data, axes))
-            body = trace.call("body", functools.partial(f, **dict(zip(kwargs, given[count:]))), *given[:count])
-            if arguments.are_settled():
-                break
-        found = [(place("result", path), y) for path, y in nests.paths(body.result, children)]
-        graph, captured = trace.closure(body, [tensor_at(*each) for each in found])
-        values = _of_one_count(arguments.data, axes)
+        axis_of = {x: axis for x, axis in zip(arguments.all, axes) if isinstance(x, Argument)}
+        trace, body = arguments.traced("vmap", f, lambda x: _example(x, axis_of[x]))
+        graph, captured = trace.closure(body, tensors_in(body.result, "result"))
+        values = _of_one_count(axis_of)
         results = batch_or_loop(graph, [*values, *(Batched(x, False) for x in captured)])
-        placed = zip(results, _spread(out_axes, body.result, "out_axes"), found)
-        return rebuild(body.result, [_placed(y, axis, where, values) for y, axis, (where, _) in placed])
+        found = zip(results, _spread(out_axes, body.result, "out_axes"), placed(body.result, "result"))
+        return rebuild(body.result, [_with_examples_at(axis, y, where, values) for y, axis, (where, _) in found])
 
     return mapped
 
@@ -191,29 +184,23 @@ def _example(x: Argument, axis: int | None) -> TensorType | None:
     return None if axis is None else TensorType(x.dtype, sizes[:axis] + sizes[axis + 1 :])
 
 
-def _of_one_count(arguments: Sequence[Argument], axes: Sequence[int | None]) -> list[Batched]:
+def _of_one_count(axes: Mapping[Argument, int | None]) -> list[Batched]:
     """The arguments with their examples first. A count that only the run knows is checked there, by a reshape."""
-    values = [
-        Batched(x.tensor if axis is None else moved(x.tensor, axis, 0), axis is not None)
-        for x, axis in zip(arguments, axes)
-    ]
-    counts = {x.where: (value.tensor.shape or ())[0] for x, value in zip(arguments, values) if value.mapped}
+    values = [Batched(moved(x.tensor, axis or 0, 0), axis is not None) for x, axis in axes.items()]
+    counts = {x.where: (value.tensor.shape or ())[0] for x, value in zip(axes, values) if value.mapped}
     if not counts:
         raise BuildError("`vmap` needs an argument with examples, but `in_axes` maps none.")
     if len(set(counts.values()) - {None}) > 1:
         found = ", ".join(f"{where} has {count}" for where, count in counts.items() if count is not None)
         raise ShapeError(f"`vmap` needs one number of examples, but {found}.")
     count = count_of(values)
-    return [
-        Batched(
-            reshape(x, [count, *sizes_of(x)[1:]]) if mapped and len(counts) > 1 and (x.shape or ())[0] is None else x,
-            mapped,
-        )
-        for x, mapped in values
-    ]
+    for at, (x, mapped) in enumerate(values):
+        if mapped and len(counts) > 1 and (x.shape or ())[0] is None:
+            values[at] = Batched(reshape(x, [count, *sizes_of(x)[1:]]), True)
+    return values
 
 
-def _placed(y: Batched, axis: int | None, where: str, among: Sequence[Batched]) -> Tensor:
+def _with_examples_at(axis: int | None, y: Batched, where: str, among: Sequence[Batched]) -> Tensor:
     if axis is None:
         if y.mapped:
             raise BuildError(f"`out_axes` is None for {where}, but that differs from one example to the next.")

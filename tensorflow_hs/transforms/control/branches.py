@@ -23,7 +23,7 @@ from tensorflow_hs.ops.reductions.statistics import reduce_any
 from tensorflow_hs.ops.sources import constant
 from tensorflow_hs.ops.variables import VarHandleOp
 from tensorflow_hs.origin import caller
-from tensorflow_hs.transforms.activity import zeros_for
+from tensorflow_hs.transforms.activity import or_zeros
 from tensorflow_hs.transforms.batched import Batch, Batched, NoRuleError, chosen, count_of, flagged, for_each, only_for
 from tensorflow_hs.transforms.control.residuals import check_not_through, recorded, residuals
 from tensorflow_hs.transforms.forward import Tangent, pushforward, tensors_among
@@ -82,7 +82,7 @@ class If(ControlFlow):
         def branch(which: int, given: Sequence[Tensor]) -> list[Tensor]:
             xs, outputs = given[: len(arguments)], given[len(arguments) :]
             slopes = backward[which](*xs, *[outputs[at] for at in saved[which].values()], *outputs[len(ys) :])
-            return [zeros_for(x) if slope is None else slope for x, slope, flag in zip(xs, slopes, flows) if flag]
+            return [or_zeros(slope, x) for x, slope, flag in zip(xs, slopes, flows) if flag]
 
         found = iter(choice(predicate, _both(branch), [*arguments, *ys, *seeds.values()]))
         return [*(next(found) if flag else None for flag in flows), None]
@@ -94,9 +94,7 @@ class If(ControlFlow):
         def branch(which: int, given: Sequence[Tensor]) -> list[Tensor]:
             found: list[Tensor] = forward[which](*given)
             ys, dys = found[: self.outputs], found[self.outputs :]
-            return ys + [
-                zeros_for(y) if dy is None else dy for y, dy, x in zip(ys, dys, kinds) if isinstance(x, Tensor)
-            ]
+            return ys + [or_zeros(dy, y) for y, dy, x in zip(ys, dys, kinds) if isinstance(x, Tensor)]
 
         found = choice(inputs[-1], _both(branch), [*inputs[:-1], *tensors_among(tangents)])
         dys = iter(found[self.outputs :])
@@ -181,7 +179,7 @@ def _blank(x: Tensor) -> Tensor:
     return fill([size or 0 for size in x.shape or ()], blank((), x.type.dtype))
 
 
-def agreed(where: str, a: Any, b: Any) -> tuple[Tensor, Tensor]:
+def agreed(where: str, a: Any, b: Any) -> list[Tensor]:
     """What two branches give at one place, as tensors of one dtype."""
     try:
         x, y = alike(a, b)
@@ -191,4 +189,4 @@ def agreed(where: str, a: Any, b: Any) -> tuple[Tensor, Tensor]:
         raise DTypeError(
             f"Two branches must give tensors of one dtype, but at {where} they give {x.type} and {y.type}."
         )
-    return x, y
+    return [x, y]

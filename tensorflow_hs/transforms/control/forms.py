@@ -9,14 +9,14 @@ import numpy as np
 
 from tensorflow_hs.building import nests
 from tensorflow_hs.building.application import Application
-from tensorflow_hs.building.constants import snapshot
+from tensorflow_hs.building.constants import alike, snapshot
 from tensorflow_hs.building.context import group
 from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.monad import Build, edit
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, Value, outputs_of
 from tensorflow_hs.building.weak import Weak
 from tensorflow_hs.errors import BuildError, ShapeError
-from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.graph.dtypes import Array, in_64_bits
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.types import TensorType
@@ -28,12 +28,13 @@ from tensorflow_hs.transforms.arguments import (
     fitting,
     is_python_data,
     paired,
-    place,
+    placed,
     rebuild,
     tensor_at,
 )
 from tensorflow_hs.transforms.control.branches import agreed, closed_if
-from tensorflow_hs.transforms.control.loops import closed_loop, row_of
+from tensorflow_hs.transforms.control.loop import row_of
+from tensorflow_hs.transforms.control.loops import closed_loop
 from tensorflow_hs.transforms.tracing import Body, Trace
 
 C = TypeVar("C")
@@ -46,6 +47,7 @@ class Built(NamedTuple):
     """An op, and the form that its outputs are given in."""
 
     application: Application
+    outputs: Sequence[Tensor]
     nest: Any
     is_tensor: Sequence[bool]
     """For each leaf of the nest, whether it is the next output. If not, it is the node itself."""
@@ -55,7 +57,7 @@ class Built(NamedTuple):
         return rebuild(self.nest, [next(given) if flag else node for flag in self.is_tensor])
 
     def expressions(self) -> Any:
-        return self.shaped(outputs_of(self.application))
+        return self.shaped(self.outputs)
 
     def add(self, draft: Draft) -> Any:
         shared = self.application.definition.effect in (Effect.NONE, Effect.READ)
@@ -72,35 +74,36 @@ def wait_for(trace: Trace, body: Body, where: str, leaf: object) -> bool:
     return isinstance(leaf, ControlNode)
 
 
-def _cond(function: str, pred: Any, if_true: Any, if_false: Any, operands: Sequence[Any]) -> tuple[Built, list[Any]]:
-    """With it come the numbers that each output is computed from, or None if it is from more than numbers."""
-    arguments = Arguments(operands, "operands")
-    while True:
-        trace = Trace(function, effects=function.endswith("_m"))
-        given = arguments.with_data([x.stand_in(trace) for x in arguments.data])
-        first, second = trace.call("then", if_true, *given), trace.call("else", if_false, *given)
-        is_tensor, pairs, numbers = [], [], []
+def _cond(function: str, pred: Any, if_true: Any, if_false: Any, operands: Sequence[Any]) -> Built:
+    arguments = Arguments(operands, subject="operands")
+    for trace, call in arguments.traces(function):
+        first, second = call("then", if_true), call("else", if_false)
+        is_tensor, given = [], []
         for where, a, b in paired(first.result, second.result, "result"):
             waits = {wait_for(trace, first, where, a), wait_for(trace, second, where, b)}
             if len(waits) > 1:
                 raise BuildError(f"At {where}, one branch gives a ControlNode and the other does not. Use `no_op`.")
             is_tensor.append(waits == {False})
-            if is_tensor[-1]:
-                pairs.append(agreed(where, a, b))
-                is_weak = all(isinstance(x, Weak) or is_python_data(x) for x in (a, b))
-                numbers.append([*getattr(a, "met", ()), *getattr(b, "met", ())] if is_weak else None)
-        if arguments.are_settled():
-            branches = [(first, [a for a, _ in pairs]), (second, [b for _, b in pairs])]
-            application = closed_if(trace, branches, tensor_at("pred", pred), [x.tensor for x in arguments.data])
-            return Built(application, first.result, is_tensor), numbers
+            given += [(where, a, b)] if is_tensor[-1] else []
+        pairs = [agreed(*each) for each in given]
+    # Where both give Python numbers, the op gives them in 64 bits too, for whatever they go on to meet.
+    numbers = [at for at, (_, a, b) in enumerate(given) if is_python_data(a) and is_python_data(b)]
+    pairs += [alike(*given[at][1:], np.zeros((), in_64_bits(pairs[at][0].type.dtype))) for at in numbers]
+    branches = [(first, [pair[0] for pair in pairs]), (second, [pair[1] for pair in pairs])]
+    application = closed_if(trace, branches, tensor_at("pred", pred), [x.tensor for x in arguments.data])
+    outputs, own = outputs_of(application), {id(x.met) for x in arguments.data}
+    for at, wide in zip(numbers, outputs[len(given) :]):
+        outputs[at] = Weak(outputs[at], (), wide)
+    for at, (_, *sides) in enumerate(given):  # numbers of a body round this one are still numbers
+        met = [each for x in sides if isinstance(x, Weak) for each in x.met if id(each) not in own]
+        if met and all(isinstance(x, Weak) or is_python_data(x) for x in sides):
+            outputs[at] = Weak(outputs[at], met)
+    return Built(application, outputs, first.result, is_tensor)
 
 
 def _loop(function: str, step: Any, start: Any, xs: Any, going: Any = None, **settings: Any) -> Built:
     """`step` takes the carry and a row of `xs`, and gives the next carry and a row of the ys."""
-    carries, rows = (
-        [Argument(x, place(subject, path)) for path, x in nests.paths(nest, children)]
-        for subject, nest in (("carry", start), ("xs", xs))
-    )
+    carries, rows = ([Argument(x, where) for where, x in placed(*each)] for each in ((start, "carry"), (xs, "xs")))
     if going is None and not rows and settings["length"] is None:
         raise BuildError(f"`{function}` needs `xs` to go along, or a `length`.")
     lengths = {x.where: shape[0] if shape else "no first axis" for x in rows if (shape := x.tensor.shape) is not None}
@@ -109,9 +112,9 @@ def _loop(function: str, step: Any, start: Any, xs: Any, going: Any = None, **se
         found = ", ".join(f"{where} has {length}" for where, length in lengths.items() if length is not None)
         raise ShapeError(f"`{function}` needs one length to go along, but {found}.")
     while True:
-        trace = Trace(function, effects=function.endswith("_m"))
+        trace = Trace(function)
         types = [TensorType(x.dtype, x.tensor.shape) for x in carries]
-        carry = rebuild(start, map(Argument.stand_in, carries, [trace] * len(carries), types))
+        carry = rebuild(start, [x.stand_in(trace, kind) for x, kind in zip(carries, types)])
         row = rebuild(xs, [x.stand_in(trace, row_of(x.tensor.type)) for x in rows])
         body = trace.call("body", step, *([carry] if going else [carry, row]))
         if not going and not (isinstance(body.result, tuple | list) and len(body.result) == 2):
@@ -125,13 +128,15 @@ def _loop(function: str, step: Any, start: Any, xs: Any, going: Any = None, **se
         results = [fitting(x.where, new, kind, rule) for x, new, kind in zip(carries, found_after, types)]
         if not any([x.widens() for x in (*carries, *rows)]):  # noqa: C419
             break
-    ys = [(place("y", path), leaf) for path, leaf in nests.paths(y, children)]
+    ys = placed(y, "y")
     is_tensor = [not wait_for(trace, body, where, leaf) for where, leaf in ys]
     results += [tensor_at(*each) for each, flag in zip(ys, is_tensor) if flag]
     condition = (test, [tensor_at("the condition", test.result)]) if test else None
     parts = [[x.tensor for x in carries], [x.tensor for x in rows], []]
     application = closed_loop(trace, (body, results), parts, going=condition, **settings)
-    return Built(application, start if going else (start, y), [True] * len(carries) + is_tensor)
+    return Built(
+        application, outputs_of(application), start if going else (start, y), [True] * len(carries) + is_tensor
+    )
 
 
 def _scan(function: str, step: Any, start: Any, xs: Any, length: Any, reverse: bool) -> Built:
@@ -176,8 +181,7 @@ def cond(pred: TensorLike, if_true: Callable[..., Any], if_false: Callable[..., 
         >>> hs.run_session(hs.run(hs.cond(x > 0, hs.sqrt, lambda x: 3 * x, x)))
         np.float32(-12.0)
     """
-    built, numbers = _cond("cond", pred, if_true, if_false, operands)
-    return built.shaped([Weak(y, met) if met else y for y, met in zip(outputs_of(built.application), numbers)])
+    return _cond("cond", pred, if_true, if_false, operands).expressions()
 
 
 # fmt: off
@@ -199,7 +203,7 @@ def cond_m(pred: TensorLike, if_true: Callable[..., Any], if_false: Callable[...
         ...     s.run(count)
         np.int32(1)
     """
-    return _action(lambda pred, *operands: _cond("cond_m", pred, if_true, if_false, operands)[0], pred, *operands)
+    return _action(lambda pred, *operands: _cond("cond_m", pred, if_true, if_false, operands), pred, *operands)
 
 
 # fmt: off
