@@ -9,6 +9,7 @@ import colorsys
 import html
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from tensorflow_hs.graph.records import NodeDef, node_name
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.assignment import Declaration
 from tensorflow_hs.ops.sources import Placeholder
+from tensorflow_hs.viz.bodies import Entry, caption, has_bodies
 from tensorflow_hs.viz.folding import Box, Folding, Wire
 from tensorflow_hs.viz.text import attribute, brief, clip, count, signature
 
@@ -45,15 +47,27 @@ LOOKS = {
     "read": Look("box", "rounded,filled", "#d97706", "#fffbeb"),
     "stateful": Look("box", "filled", "#d97706", "#fef3c7", 1.8),
     "gradient": Look("note", "filled", "#9333ea", "#f3e8ff"),
+    "parameter": Look("box", "rounded,filled", "#0d9488", "#ccfbf1"),
+    "results": Look("box", "rounded,filled", "#0d9488", "#ccfbf1", 1.8),
     "folded": Look("box3d", "filled", "#475467", "#eaeef6", 1.2, "0.2,0.12"),
     "outside": Look("box", "rounded,dotted,filled", LINE, "#ffffff"),
+}
+
+_MEANINGS = {
+    "carry": "{} at first, and then what the last iteration gave",
+    "row": "one row of {} in each iteration",
+    "argument": "{}, as the body sees it",
 }
 
 
 def role(node: NodeDef) -> str:
     if node.op == BY_NAME:
         return "outside"
-    if node.origin and node.origin.gradient_of:
+    if isinstance(node.definition, Entry):
+        return "parameter"
+    if has_bodies(node):
+        return "results"
+    if _is_of_gradient(node):
         return "gradient"
     op = (isinstance(node.definition, Undefined) and find_op(node.op)) or type(node.definition)
     for kind, name in [(Const, "constant"), (Placeholder, "placeholder"), (Declaration, "variable")]:
@@ -63,6 +77,10 @@ def role(node: NodeDef) -> str:
     if effect is Effect.NONE or node.op == "NoOp":
         return "pure"
     return "read" if effect is Effect.READ else "stateful"
+
+
+def _is_of_gradient(node: NodeDef) -> bool:
+    return bool(node.origin and node.origin.gradient_of)
 
 
 def render(dot: str, file_format: str) -> bytes:
@@ -113,6 +131,7 @@ class Dot:
     def _statements(self, boxes: list[Box], scope: str) -> Iterator[str]:
         for box in boxes:
             name = box.name.removeprefix(f"{scope}/") if scope else box.name
+            name = name.rpartition("/")[2] if box.name == scope else name  # a loop's own node, in its box
             if not box.parts:
                 yield f"{self.names[box]} {_attributes(self._box(box, name))}"
                 continue
@@ -123,19 +142,30 @@ class Dot:
 
     def _scope(self, box: Box, name: str) -> dict[str, object]:
         ink, line = (LOOKS["gradient"].color, "#d8b4fe") if self._is_gradient(box) else (FAINT, "#d0d5dd")
+        lines, look = [(name, 12, ink, True)], {"color": line, "penwidth": 1, "fillcolor": f"{ink}0d"}
+        if owner := self._owner(box):
+            teal = LOOKS["results"].color
+            lines = [(f"{name}: {caption(owner)}", 12, teal, True)]
+            look = {"color": teal, "penwidth": 1.6, "fillcolor": "#f7fefc"}
         return {
             "id": self.ids[box],
-            "label": _label((name, 12, ink, True)),
-            "tooltip": _hover([clip(box.name, 200)]),
+            "label": _label(*lines),
+            "tooltip": _hover(
+                [clip(box.name, 200), *([clip(str(owner.origin), 160)] if owner and owner.origin else [])]
+            ),
             "labeljust": "l",
             "style": "rounded,filled",
-            "color": line,
-            "fillcolor": f"{ink}0d",
             "margin": 10,
+            **look,
         }
 
+    def _owner(self, box: Box) -> NodeDef | None:
+        """The loop or the branch that a scope is."""
+        nodes = (self.folding.nodes[place] for place in box.members)
+        return next((node for node in nodes if node.name == box.name and has_bodies(node)), None)
+
     def _is_gradient(self, box: Box) -> bool:
-        return 2 * sum(role(self.folding.nodes[place]) == "gradient" for place in box.members) > len(box.members)
+        return 2 * sum(_is_of_gradient(self.folding.nodes[place]) for place in box.members) > len(box.members)
 
     def _box(self, box: Box, name: str) -> dict[str, object]:
         nodes = [self.folding.nodes[place] for place in box.members]
@@ -145,7 +175,8 @@ class Dot:
             look, label = LOOKS[kind], _node_label(node, name)
         else:
             kind, ops = "folded", Counter(node.op for node in nodes).most_common(8)
-            look, label = LOOKS[kind], _label((name, 12, INK, True), (count(len(nodes), "node"), 9, FAINT, False))
+            facts = [*([caption(owner)] if (owner := self._owner(box)) else []), count(len(nodes), "node")]
+            look, label = LOOKS[kind], _label((name, 12, INK, True), *((fact, 9, FAINT, False) for fact in facts))
             tooltip = [clip(box.name, 200), *(f"{number:,} {clip(op, 60)}" for op, number in ops)]
             if self._is_gradient(box):
                 look = look._replace(color=LOOKS["gradient"].color, fillcolor=LOOKS["gradient"].fillcolor)
@@ -163,7 +194,11 @@ class Dot:
     def _arrow(self, number: int, ends: tuple[int, int, str], wires: list[Wire]) -> str:
         source, target = (self.folding.boxes[end] for end in ends[:2])
         look: dict[str, object] = {"id": f"a{number}"}
-        if ends[2] == "^":
+        if all(wire.is_back for wire in wires):
+            teal = LOOKS["results"].color
+            look |= {"label": " next ", "color": teal, "fontcolor": teal, "dir": "back", "class": "back"}
+            source, target = target, source  # so that the layout puts the carry first
+        elif ends[2] == "^":
             look |= {"style": "dashed", "arrowhead": "empty", "class": "control"}
         else:
             tensors = {(wire.source, wire.spelling) for wire in wires}
@@ -174,7 +209,7 @@ class Dot:
                 text += f" ({len(wires)}\N{MULTIPLICATION SIGN})"
             look["label"] = f" {clip(text, 60)} "
         if self._is_gradient(target):
-            look["color"] = "#c4a2ee"
+            look.setdefault("color", "#c4a2ee")
         return f"{self.names[source]} -> {self.names[target]} {_attributes(look)}"
 
     def _legend(self) -> str:
@@ -193,12 +228,16 @@ class Dot:
 def _node_label(node: NodeDef, name: str) -> str:
     named = not node.automatic and name != node.op
     if isinstance(node.definition, Const):
-        value = clip(brief(node.definition.value), 28)
+        value = brief(node.definition.value, 32)
         return (
             _label((name, 12, INK, True), (value, 9, FAINT, False))
             if named
             else _label((value, 11, INK, False), (name, 8, FAINT, False))
         )
+    if isinstance(node.definition, Entry):
+        return _label((node.definition.role, 12, INK, False), (name, 8, FAINT, False))
+    if has_bodies(node):
+        return _label(("results", 12, INK, False), (name, 8, FAINT, False))
     if node.op == BY_NAME:
         return _label((name, 11, FAINT, False))
     return _label((name, 12, INK, True), (node.op, 9, FAINT, False)) if named else _label((name, 12, INK, False))
@@ -207,9 +246,13 @@ def _node_label(node: NodeDef, name: str) -> str:
 def _tooltip(node: NodeDef) -> list[str]:
     if node.op == BY_NAME:
         return [f"{clip(node.name, 200)}, which is outside this picture"]
+    if isinstance(node.definition, Entry):
+        return [
+            f"{clip(node.name, 200)}: {_MEANINGS[node.definition.role].format(*(clip(x, 100) for x in node.input))}"
+        ]
     return [
-        signature(node),
-        *(clip(f"{key}: {attribute(value)}", 120) for key, value in islice(node.attr.items(), 12)),
+        signature(replace(node, input=node.operands) if has_bodies(node) else node),
+        *(f"{clip(key, 40)}: {attribute(value)}" for key, value in islice(node.attr.items(), 12)),
         *([f"on {clip(node.device, 100)}"] if node.device else []),
         *(
             [f"in the gradient of {clip(node.origin.gradient_of, 100)}"]

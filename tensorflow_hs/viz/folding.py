@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tensorflow_hs.building.draft import BY_NAME
 from tensorflow_hs.graph.records import NodeDef, node_name
+from tensorflow_hs.viz.bodies import Entry, has_bodies
 
 MAX_BOXES = 240
 MAX_DEPTH = 8
@@ -20,7 +21,10 @@ RANGES = 16  # the boxes that a crowd is folded into, where no scope holds it
 
 @dataclass(eq=False)
 class Box:
-    """A node, a scope, the nodes of one call, or a range of neighbours. A scope that is open has `parts`."""
+    """A node, a scope, the nodes of one call, or a range of neighbours. A scope that is open has `parts`.
+
+    A loop or a branch is the scope of its own name, and its own node is the last member.
+    """
 
     name: str
     members: list[int]
@@ -39,6 +43,8 @@ class Wire(NamedTuple):
     source: int
     target: int
     spelling: str
+    is_back: bool = False
+    """Whether it takes a carry to the next iteration."""
 
 
 class Folding:
@@ -56,15 +62,26 @@ class Folding:
             budget = min(budget, len(self.boxes)) * 2 // 3
 
     def _wires(self) -> list[Wire]:
-        """An input means the latest node of its name. One that is missing gets a stand-in."""
+        """An input means the latest node of its name, but a carry's next value is to come. A missing one is added."""
         places = {node.name: place for place, node in reversed(list(enumerate(self.nodes)))}
-        wires = []
+        wires: list[Wire] = []
+        carried: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)  # by the name of their loop
+
+        def connect(target: int, spelling: str, is_back: bool = False) -> None:
+            if (name := node_name(spelling)) not in places:
+                places[name] = len(self.nodes)
+                self.nodes.append(NodeDef(name, BY_NAME))
+            wires.append(Wire(places[name], target, spelling, is_back))
+
         for target, node in enumerate(self.nodes.copy()):
-            for spelling in node.input:
-                if (name := node_name(spelling)) not in places:
-                    places[name] = len(self.nodes)
-                    self.nodes.append(NodeDef(name, BY_NAME))
-                wires.append(Wire(places[name], target, spelling))
+            inputs = node.input
+            if isinstance(node.definition, Entry):
+                carried[node.name.rpartition("/")[0]] += [(target, spelling) for spelling in inputs[1:]]
+                inputs = inputs[:1]
+            for spelling in inputs:
+                connect(target, spelling)
+            for carry, spelling in carried.pop(node.name, ()):
+                connect(carry, spelling, is_back=True)
             places[node.name] = target
         return wires
 
@@ -104,7 +121,8 @@ class Folding:
         is_one_call = scope != self.scope and len({_call_of(self.nodes[place]) for place in members}) == 1
         for place in members:
             node = self.nodes[place]
-            end = -1 if node.op == BY_NAME else node.name.find("/", len(scope) + 1 if scope else 1)
+            path = node.name + "/" * has_bodies(node)
+            end = -1 if node.op == BY_NAME else path.find("/", len(scope) + 1 if scope else 1)
             if end < 0:
                 calls[(node.automatic and not is_one_call and _call_of(node)) or place].append(place)
             else:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, final
 
-from tensorflow_hs.building.application import Application, inputs_first
+from tensorflow_hs.building.application import Application, Operand
 from tensorflow_hs.building.draft import BY_NAME, Draft
 from tensorflow_hs.building.importing import add_graph_def
 from tensorflow_hs.building.monad import Build, run_build, starting
@@ -22,6 +22,7 @@ from tensorflow_hs.graph.state import GraphState, NodeTable
 from tensorflow_hs.monad.action import Action, checked
 from tensorflow_hs.session.monad import Session
 from tensorflow_hs.session.opening import run_session
+from tensorflow_hs.viz.bodies import as_planned, flattened, has_bodies
 from tensorflow_hs.viz.dot import Dot, render, to_svg
 from tensorflow_hs.viz.folding import Folding
 from tensorflow_hs.viz.text import count
@@ -92,9 +93,9 @@ def draw(
         raise BuildError(f'A picture\'s direction is "down" or "right", not {direction!r}.')
     if not isinstance(fold, int) or fold < 0:
         raise BuildError(f"`fold` is the number of parts that a scope may show, but got {fold!r}.")
-    nodes = _nodes_of(subject, state)
+    nodes = list(flattened(map(as_planned, _nodes_of(subject, state))))
     if scope := scope.rstrip("/"):
-        nodes = [node for node in nodes if node.name.startswith(f"{scope}/")]
+        nodes = [node for node in nodes if (node.name + "/" * has_bodies(node)).startswith(f"{scope}/")]
         if not nodes:
             raise BuildError(f"The graph has no node in the scope {scope!r}.")
     return Picture(str(Dot(Folding(nodes, fold, scope), _DIRECTIONS[direction])), len(nodes))
@@ -119,7 +120,7 @@ def _nodes_of(subject: object, state: GraphState | None) -> Sequence[NodeDef]:
 
 
 def _typed(graph: GraphDef) -> Sequence[NodeDef]:
-    """The nodes of a file have no types until they join a graph. One that cannot, such as a loop, is drawn without."""
+    """The nodes of a file have no types until they join a graph. One that cannot, as with a cycle, is drawn without."""
     try:
         return list(run_build(add_graph_def(graph))[1].rendered_node_defs.in_order)
     except Error:
@@ -139,18 +140,21 @@ def _behind(things: list[object], state: GraphState | None) -> list[NodeDef]:
 
 
 def _known_to(roots: list[Tensor | ControlNode]) -> GraphState:
-    """A graph of the rendered nodes that the tensors hold, with a stand-in for each node that they only name."""
-    sources = [root.source for root in roots if isinstance(root, Tensor)]
-    named = [root.name for root in roots if isinstance(root, ControlNode)]
-    seen: set[Application] = set()
-    for source in sources.copy():
-        if isinstance(source, Application) and source not in seen:
-            for application in inputs_first(source, seen.__contains__):
-                seen.add(application)
-                sources += [x.source for x in application.inputs]
-                named += [control.name for control in application.controls]
-    nodes = {source.name: source for source in sources if isinstance(source, NodeDef)}
-    named += [node_name(spelling) for node in nodes.values() for spelling in node.input]
-    table = {name: NodeDef(name, BY_NAME) for name in named} | nodes
-    unique = max((node.serial + 1 for node in nodes.values()), default=0)
+    """A graph of the rendered nodes behind the tensors, with a stand-in for each node that they only name."""
+    sources, seen = list(map(_source, roots)), set()
+    for source in sources:  # which grows meanwhile
+        if id(source) not in seen:
+            seen.add(id(source))
+            if isinstance(source, NodeDef):
+                sources += source.parents
+            else:
+                sources += [*map(_source, source.inputs), *map(_source, source.controls)]
+    nodes = [source for source in sources if isinstance(source, NodeDef)]
+    named = [name for node in nodes for name in (node.name, *map(node_name, node.input))]
+    table = {name: NodeDef(name, BY_NAME) for name in named} | {node.name: node for node in nodes if node.op != BY_NAME}
+    unique = max((node.serial + 1 for node in nodes), default=0)
     return GraphState(rendered_node_defs=NodeTable.of(table.values()), next_unique=Unique(unique))
+
+
+def _source(x: Operand | ControlNode) -> NodeDef | Application:
+    return (x.node or NodeDef(x.name, BY_NAME)) if isinstance(x, ControlNode) else x.source

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -26,6 +27,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def ordinal(number: int) -> str:
+    ending = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{number:,}{ending}"
+
+
 def some(items: Iterable[str], total: int, most: int = 3) -> str:
     """The first few of `total` items, and how many more there are."""
     shown = [item for item, _ in zip(items, range(most))]
@@ -40,21 +46,29 @@ def type_of(array: Array) -> str:
     return str(TensorType(array.dtype, array.shape))
 
 
-def brief(array: Array) -> str:
-    """A small array's elements, or a large one's range."""
+def brief(array: Array, width: int = 80) -> str:
+    """A small array's elements, or a large one's range. To fit the width it drops whole elements, and never a digit."""
+    if array.size > FEW and array.dtype.kind in "iuf":
+        low, high = array.min(), array.max()
+        return f"all {_element(low)}" if low == high else f"{_element(low)} … {_element(high)}"
     if array.size <= FEW:
-        return " ".join(np.array2string(array, separator=", ", formatter={"all": _element}).split())
-    if array.dtype.kind not in "iuf":
-        return f"[{_element(array.flat[0])}, …]"
-    low, high = array.min(), array.max()
-    return f"all {_element(low)}" if low == high else f"{_element(low)} … {_element(high)}"
+        whole = np.array2string(array, 1_000, separator=", ", formatter={"all": _element})
+        whole = re.sub(r"\n\s*", " ", whole)
+        if len(whole) <= width or not array.ndim or not array.size:
+            return whole
+    for kept in range(min(array.size - 1, array.shape[-1], 3), 0, -1):
+        ends_row = array.ndim > 1 and kept == array.shape[-1]
+        first = ", ".join(map(_element, array.flat[:kept])) + "]" * ends_row
+        if len(text := f"{'[' * array.ndim}{first}, …{']' * (array.ndim - ends_row)}") <= width:
+            return text
+    return "[…]"
 
 
 def corners(array: Array) -> str:
     """An array on a few lines: the corners of its first matrix, if it is large."""
     if array.size <= FEW or array.ndim > 2:
-        return brief(array)
-    return np.array2string(array, 200, threshold=24, edgeitems=2, precision=3, formatter={"object": _element})[:400]
+        return brief(array, 400)
+    return np.array2string(array, 200, threshold=24, edgeitems=2, separator=", ", formatter={"all": _element})
 
 
 def attribute(value: object) -> str:
@@ -68,8 +82,8 @@ def signature(node: NodeDef) -> str:
     if isinstance(node.definition, Const):
         arguments = brief(node.definition.value)
     else:
-        arguments = some(node.input, len(node.input), 4)
-    return clip(f"{node.name} = {node.op}({arguments})", 160)
+        arguments = clip(some(node.input, len(node.input), 4), 200)
+    return f"{clip(node.name, 100)} = {clip(node.op, 60)}({arguments})"
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> str:

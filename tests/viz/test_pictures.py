@@ -1,6 +1,7 @@
 """What a picture shows. The DOT is read back by Graphviz, and the SVG by an XML parser."""
 
 import functools
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -92,11 +93,56 @@ def test_tensors_are_drawn_with_what_they_need_of_their_graph():
     assert sorted(ops) == ["Identity", "Mul", "Placeholder", "ReadVariableOp", "VarHandleOp"]
 
 
-def test_without_its_graph_a_rendered_tensor_has_bare_names_for_inputs():
-    _, y, _ = hs.eval_build(model())
-    graph = graph_of(hs.draw(y + 1))
-    assert sorted(node.attr["class"] for node in graph) == ["constant", "outside", "pure", "pure"]
-    assert graph.has_edge(y.source.input[0], "y")
+def test_without_its_graph_a_tensor_or_a_control_node_is_drawn_with_its_data_inputs():
+    (_, y, _), state = hs.run_build(model())
+    assert hs.draw(y).to_dot() == hs.draw(y, state).to_dot()
+    assert len(graph_of(hs.draw(y + 1))) == 7
+    write = hs.eval_build(hs.variable([], name="v").bind(lambda v: hs.assign(v, 1.0, name="write")))
+    assert graph_of(hs.draw(write)).has_edge("v", "write")
+
+
+def test_without_its_graph_a_control_input_is_a_bare_name():
+    graph = graph_of(hs.draw(hs.eval_build(hs.no_op(name="first").bind(lambda first: hs.group(first, name="then")))))
+    assert {node: node.attr["class"] for node in graph} == {"first": "outside", "then": "pure"}
+
+
+def loops():
+    def step(total, x):
+        return hs.cond(x > 0, lambda a: hs.tanh(a, name="t"), lambda a: hs.exp(a, name="e"), total + x), None
+
+    return hs.placeholder([5], name="xs").bind(lambda xs: hs.render(hs.scan(step, 0.0, xs)[0]))
+
+
+def boxes_round(graph, name):
+    """The titles of the boxes that a node is in, outermost first."""
+    inner = next((box for box in graph.subgraphs() if name in box), None)
+    return [] if inner is None else [re.search("<b>(.*)</b>", inner.graph_attr["label"])[1], *boxes_round(inner, name)]
+
+
+def test_a_body_is_a_box_inside_that_of_its_loop_or_branch():
+    graph = graph_of(hs.draw(loops()))
+    [tanh], [exp] = ([node for node in graph if node.endswith(end)] for end in ("/t", "/e"))
+    scan, _, choice, _, _ = tanh.split("/")
+    round_both = [f"{scan}: a loop of 5 iterations", "body", f"{choice}: a branch"]
+    assert (boxes_round(graph, tanh), boxes_round(graph, exp)) == ([*round_both, "then"], [*round_both, "else"])
+    assert boxes_round(graph, scan) == round_both[:1] and boxes_round(graph, "xs") == []
+
+
+def test_arrows_go_through_a_loops_parameters_and_back_to_its_carry():
+    start = hs.eval_build(hs.placeholder([], name="start"))
+    graph = graph_of(hs.draw(hs.while_loop(lambda x: hs.is_finite(x, name="p"), lambda x: hs.exp(x, name="f"), start)))
+    [loop] = [node for node in graph if node.attr["class"] == "results"]
+    carry, f, p = f"{loop}/Parameter_0", f"{loop}/body/f", f"{loop}/condition/p"
+    arrows = [edge[::-1] if edge.attr["dir"] == "back" else tuple(edge) for edge in graph.edges()]
+    assert sorted(arrows) == sorted([("start", carry), (carry, f), (carry, p), (f, carry), (f, loop), (p, loop)])
+
+
+def test_a_loop_folds_and_opens_as_a_scope_does():
+    scan = hs.tensor_node_name(hs.eval_build(loops()))
+    folded = graph_of(hs.draw(loops(), fold=0))
+    assert len(folded) == 3 and folded.has_edge("xs", f"{scan}/")
+    assert "a loop of 5 iterations" in texts(hs.draw(loops(), fold=0))
+    assert set(graph_of(hs.draw(loops(), scope=scan))) == set(graph_of(hs.draw(loops())))
 
 
 def test_a_graph_that_cannot_be_built_can_still_be_drawn():
