@@ -14,6 +14,7 @@ from tensorflow_hs.graph.dtypes import FLOATS, Array
 from tensorflow_hs.ops.base import Elementwise, Gradients
 from tensorflow_hs.ops.casting import widened
 from tensorflow_hs.ops.exponentials import exp
+from tensorflow_hs.ops.half import wide_gradient
 
 SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
 
@@ -79,6 +80,7 @@ class Erf(Elementwise):
         z = widened(x).clip(-4.25, 4.25)  # by there, tanh has rounded to 1
         return np.tanh(z * polynomial(_INSIDE_TANH, z * z)).astype(x.dtype, copy=False)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * (SLOPE_AT_ZERO * exp(-x * x))]
 
@@ -94,6 +96,7 @@ class Erfc(Elementwise):
     def kernel(self, x: Array) -> Array:
         return complement(x) if x.dtype == np.float64 else _complement32(widened(x)).astype(x.dtype, copy=False)
 
+    @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         return [dy * (-SLOPE_AT_ZERO * exp(-x * x))]
 
