@@ -5,12 +5,14 @@ from __future__ import annotations
 import ctypes
 import importlib
 import importlib.util
+import pkgutil
 import sys
 import warnings
 from functools import cache
 
 import numpy as np
 
+from tensorflow_hs.compiler import native
 from tensorflow_hs.compiler.native.isolation import isolated
 
 TUPLE_ITEMS = tuple.__basicsize__
@@ -26,7 +28,7 @@ def can_run_machine_code() -> bool:
         return False
     try:
         _check_layout()
-        isolated(lambda: importlib.import_module("tensorflow_hs.compiler.native.driver"))  # which loads some code
+        isolated(_import_the_back_end)
     except Exception as error:
         warnings.warn(
             f"Machine code cannot run here, so hot plans stay on numpy: {error}", RuntimeWarning, stacklevel=2
@@ -40,6 +42,12 @@ def _has_llvmlite() -> bool:
         return importlib.util.find_spec("llvmlite") is not None
     except ImportError:  # from an import hook that hides it
         return False
+
+
+def _import_the_back_end() -> None:
+    """All of it at once, so that no fork catches a later import halfway. This also loads the first machine code."""
+    for module in pkgutil.walk_packages(native.__path__, f"{native.__name__}."):
+        importlib.import_module(module.name)
 
 
 def _check_layout() -> None:
