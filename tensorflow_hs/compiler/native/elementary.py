@@ -1,4 +1,4 @@
-"""exp, log and tanh without branches or calls, so that they work on whole vectors.
+"""exp, log, tanh, sin and cos on whole vectors.
 
 Each is a Taylor series on a reduced range, good to a few units in the last place, with IEEE results for NaN, the
 infinities, signed zeros and subnormal numbers.
@@ -11,10 +11,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorflow_hs.compiler.native.code import Operand, Vector
+from tensorflow_hs.compiler.native.code import BOOL, Local, Operand, Vector
 
 # ln 2 in two parts. The first ends in enough zeros that its product with any exponent is exact.
 _LN2 = {4: (355 / 512, math.log(2) - 355 / 512), 8: (2977044471 / 2**32, 1.9082149292705877e-10)}
+# pi / 2 in parts of 33 bits, so that their products with a count of up to 2**20 quarter turns are exact.
+_PI_BITS, _LARGEST_ANGLE = 0x3_243F6A88_85A308D3_13198A2E_03707344_A4093822, 1e6  # pi * 2**160
+_QUARTER_TURN = [(_PI_BITS >> shift) % 2**33 * 2.0 ** (shift - 161) for shift in (129, 96, 63, 30)]
 # The series of r coth(r) - 1, in r**2.
 _COTH = (1 / 3, -1 / 45, 2 / 945, -1 / 4725, 2 / 93555, -1382 / 638512875, 4 / 18243225)
 
@@ -112,3 +115,33 @@ def log1p(x: Vector) -> Vector:
 def logaddexp(x: Vector, y: Vector) -> Vector:
     gap = x.equals(y).where(x.like(0), (x - y).intrinsic("fabs"))  # two equal infinities have no gap
     return (x > y).where(x, y) + log1p(exp(-gap))
+
+
+def sin(x: Vector) -> Vector:
+    return _or_from_the_c_library("sin", x, _turned_sine(x, 0))
+
+
+def cos(x: Vector) -> Vector:
+    return _or_from_the_c_library("cos", x, _turned_sine(x, 1))
+
+
+def _turned_sine(x: Vector, quarter_turns: int) -> Vector:
+    """sin(x + quarter_turns * pi / 2), for x = n pi / 2 + r: the sine or the cosine of r, with a sign."""
+    r = x.astype(np.float64)
+    n, turns = _nearest(r, 2 / math.pi, quarter_turns)
+    for part in _QUARTER_TURN[: 3 if x.dtype.itemsize == 4 else 4]:
+        r = n.fma(-part, r)
+    r, turns = r.astype(x.dtype), turns.astype(f"i{x.dtype.itemsize}")
+    square, powers = r * r, range(2, 12 if x.dtype.itemsize == 4 else 18)
+    terms = [(-1) ** (k // 2) / math.factorial(k) for k in powers]
+    sine = (r * square).fma(_polynomial(square, terms[1::2]), r).intrinsic("copysign", r)  # for -0.0
+    value = (turns & 1).equals(0).where(sine, square.fma(_polynomial(square, terms[::2]), 1))
+    return (turns & 2).equals(0).where(value, -value)
+
+
+def _or_from_the_c_library(name: str, x: Vector, usual: Vector) -> Vector:
+    """A huge angle needs hundreds of digits of pi."""
+    is_huge, result = x.intrinsic("fabs") > _LARGEST_ANGLE, Local(usual)
+    with x.f.when(is_huge if x.lanes == 1 else x.f.call(f"llvm.vector.reduce.or.v{x.lanes}i1", [is_huge], BOOL)):
+        result.set(is_huge.where(x.intrinsic(name), usual))
+    return result.get()

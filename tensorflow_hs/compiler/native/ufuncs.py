@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.compiler.native import elementary
+from tensorflow_hs.compiler.native import division, elementary
 from tensorflow_hs.compiler.native.code import DType, Vector
 
 _Table = dict[Callable[..., Any], Callable[..., Vector]]
@@ -40,7 +40,16 @@ _BITS: _Table = {
     np.bitwise_xor: operator.xor,
     np.invert: operator.invert,
 }
-_INTEGERS: _Table = _NUMBERS | _BITS | {np.absolute: lambda x: (x < 0).where(-x, x)}
+_REMAINDERS: _Table = {np.fmod: division.fmod, np.remainder: division.remainder}
+_INTEGERS: _Table = {
+    **_NUMBERS,
+    **_BITS,
+    **_REMAINDERS,
+    np.absolute: lambda x: (x < 0).where(-x, x),
+    np.floor_divide: division.floor_divide,
+    np.left_shift: division.left_shift,
+    np.right_shift: division.right_shift,
+}
 _LOGIC: _Table = {
     np.logical_and: operator.and_,
     np.logical_or: operator.or_,
@@ -53,9 +62,13 @@ _ELEMENTARY: _Table = {
     np.log: elementary.log,
     np.log1p: elementary.log1p,
     np.tanh: elementary.tanh,
+    np.sin: elementary.sin,
+    np.cos: elementary.cos,
     np.logaddexp: elementary.logaddexp,
 }
-_FLOATS: _Table = _NUMBERS | {
+_FLOATS: _Table = {
+    **_NUMBERS,
+    **_REMAINDERS,
     np.divide: operator.truediv,
     np.reciprocal: lambda x: x.like(1) / x,
     np.absolute: lambda x: x.intrinsic("fabs"),
@@ -69,12 +82,8 @@ _FLOATS: _Table = _NUMBERS | {
     np.isinf: lambda x: x.intrinsic("fabs").equals(inf),
     np.isfinite: lambda x: x.intrinsic("fabs") < inf,
 }
-# These become a call of the C library for each lane, which beats numpy only on a few elements.
-_LANE_BY_LANE: _Table = {
-    np.power: lambda x, y: x.intrinsic("pow", y),
-    np.sin: lambda x: x.intrinsic("sin"),
-    np.cos: lambda x: x.intrinsic("cos"),
-}
+# A call of the C library for each lane, which beats numpy only on a few elements.
+_LANE_BY_LANE: _Table = {np.power: lambda x, y: x.intrinsic("pow", y)}
 _BY_KIND = {"b": _ANY | _BITS | _LOGIC, "i": _INTEGERS, "u": _INTEGERS, "f": _FLOATS | _ELEMENTARY | _LANE_BY_LANE}
 
 
@@ -100,4 +109,6 @@ def apply(function: Callable[..., Any], operands: Sequence[Vector], dtype: DType
 
 def cost(function: Callable[..., Any]) -> int:
     """Roughly, in additions."""
+    if function in _REMAINDERS or function is np.floor_divide:
+        return 64
     return 16 if function in _ELEMENTARY else 6 if function in (np.divide, np.reciprocal, np.sqrt) else 1
