@@ -60,11 +60,11 @@ def _without_sizes(x: TensorType) -> TensorType:
     return TensorType(x.dtype, shape, x.value, x.content)
 
 
-def checked(node: NodeDef, outputs: Sequence[Buffer], resources: Resources) -> Callable[..., list[Any]]:
-    """Runs the node as the reference engine does."""
+def checked(node: NodeDef, outputs: Sequence[Buffer], run: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
+    """Runs the node with every check, by `run(node, inputs)`."""
 
     def call(*inputs: Any, shapes: Sequence[Sizes] = tuple(output.shape for output in outputs)) -> list[Any]:
-        results = zip(evaluate(node, inputs, resources), outputs, shapes)
+        results = zip(run(node, inputs), outputs, shapes)
         return [y if output.opaque else _laid_out(node, y, output, shape) for y, output, shape in results]
 
     return call

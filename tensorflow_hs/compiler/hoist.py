@@ -8,7 +8,7 @@ product there. What does not change at all has left already: see `Builder.outsid
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from math import prod
 
@@ -229,7 +229,3 @@ def with_packed_rows(b: Builder, stack: View) -> View:
 
 def _row(stack: View) -> View:
     return stack._replace(shape=stack.shape[1:], strides=stack.strides[1:])
-
-
-def row_buffers(b: Builder, stacks: Sequence[View]) -> list[Buffer]:
-    return [b.feed(stack.shape[1:], stack.dtype) for stack in stacks]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +18,12 @@ from tensorflow_hs.compiler.program import Program
 from tensorflow_hs.compiler.prune import own_results, prune
 from tensorflow_hs.compiler.sizes import assuming
 from tensorflow_hs.compiler.slabs import in_slabs
-from tensorflow_hs.compiler.specialise import Lowering, specialise
+from tensorflow_hs.compiler.specialise import Context, Lowering, specialise
 from tensorflow_hs.compiler.sweeps import expand
 from tensorflow_hs.compiler.views import Sizes
 from tensorflow_hs.graph.dtypes import DType
 from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.running.evaluate import evaluate
 from tensorflow_hs.running.plan import Plan
 from tensorflow_hs.running.resources import Resources
 
@@ -39,13 +41,17 @@ def compile_plan(
     *,
     native: bool,
     sizes: int = 0,
-    to_show: bool = False,
+    **more: Any,
 ) -> Code:
-    """Code for feeds of these shapes and dtypes, in which so many `sizes` vary. The caller holds the lock."""
+    """Code for feeds of these shapes and dtypes, in which so many `sizes` vary. The caller holds the lock.
+
+    The other keywords are the fields of `Context`.
+    """
     started, feeds = perf_counter(), [TensorType(dtype, shape) for shape, dtype in shapes]
+    more.setdefault("control_flow", partial(evaluate, resources=resources))
     with np.errstate(all="ignore"):
         with assuming() as assumptions:
-            program = specialise(plan, feeds, resources, _lowering() if native else None, to_show=to_show)
+            program = specialise(plan, feeds, Context(resources, lowering=_lowering() if native else None, **more))
         code = to_machine_code(program, sizes, resources.get(Scratch, Scratch)) if native else to_numpy(program, sizes)
     if (seconds := perf_counter() - started) > LONG:
         log.warning(

@@ -6,9 +6,11 @@ something could see them or fail: the next call, or the end of the run.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,19 +18,23 @@ from tensorflow_hs.building.constants import Const
 from tensorflow_hs.building.context import NoOp
 from tensorflow_hs.compiler.builder import Builder
 from tensorflow_hs.compiler.calls import checked, direct, inferred, report
-from tensorflow_hs.compiler.program import Call, Check, Program, Read, Write
+from tensorflow_hs.compiler.control import trace_control_flow
+from tensorflow_hs.compiler.program import Call, Check, Program, Read, Write, has_effect
 from tensorflow_hs.compiler.rules import RULES, Provided
 from tensorflow_hs.compiler.symbolic import Symbol
 from tensorflow_hs.compiler.views import Buffer, View
 from tensorflow_hs.graph.dtypes import RESOURCE
+from tensorflow_hs.graph.function import ControlFlow, FunctionGraph
 from tensorflow_hs.graph.op import Effect, Op
-from tensorflow_hs.graph.records import NodeDef, spell
+from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.shapes import compatible, is_static
-from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.graph.types import UNKNOWN, TensorType
 from tensorflow_hs.ops.assignment import Assignment, Declaration, Increment
 from tensorflow_hs.ops.variables import ReadVariableOp
+from tensorflow_hs.running.evaluate import evaluate
 from tensorflow_hs.running.plan import Plan
 from tensorflow_hs.running.resources import Cell, RefCell, Resources
+from tensorflow_hs.transforms.control.loops import Loop
 
 Binding: TypeAlias = View | Cell
 Lowering: TypeAlias = Callable[[Op, Sequence[View], Builder], "list[View] | None"]
@@ -38,20 +44,30 @@ MOST_FOLDED = 1 << 16  # elements of a constant that a kernel makes; a larger on
 MOST_TRACED = 200  # steps of one kernel; more come from a loop over its data, which is better left rolled
 
 
-def specialise(
-    plan: Plan, feeds: Sequence[TensorType], resources: Resources, lowering: Lowering | None, *, to_show: bool = False
-) -> Program:
-    """With a `lowering`, the program is meant for machine code. One `to_show` takes all variables for initialised."""
-    specialiser = _Specialiser(resources, lowering, to_show)
+@dataclass(frozen=True)
+class Context:
+    """What is the same for all the programs of one compilation."""
+
+    resources: Resources
+    control_flow: Callable[[NodeDef, Sequence[Any]], list[Any]]
+    """Runs a loop or a branch that cannot be traced."""
+    any_length: bool = True
+    """Whether to trace a loop whose length only the run tells. If not, it may compile itself better, as it runs."""
+    limits: Mapping[str, int] = field(default_factory=dict)
+    """By name, the `While`s that are to stop after so many steps. Their stacks have as many rows."""
+    to_show: bool = False
+    """Whether the code will never run, so that all variables may be taken for initialised."""
+    lowering: Lowering | None = None
+    """With one, the program is meant for machine code."""
+
+
+def specialise(plan: Plan, feeds: Sequence[TensorType], context: Context) -> Program:
+    specialiser = Specialiser(context, Builder(native=context.lowering is not None))
     buffers = tuple(map(_buffer, feeds))
     for name, buffer, x in zip(plan.feeds, buffers, feeds):
         specialiser.define(name, specialiser.view_of(buffer), x)
-    for node in plan.nodes:
-        for index, value in enumerate(specialiser.node(node)):
-            specialiser.define(spell(node.name, index), value, node.types[index])
-    results = tuple(specialiser.as_view(specialiser.values[name]) for name in plan.fetches)
-    specialiser.flush()
-    return Program(buffers, tuple(specialiser.builder.steps), results)
+    specialiser.nodes(plan.nodes)
+    return specialiser.body(buffers, [specialiser.as_view(specialiser.values[name]) for name in plan.fetches])
 
 
 def _buffer(x: TensorType | None) -> Buffer:
@@ -60,10 +76,12 @@ def _buffer(x: TensorType | None) -> Buffer:
     return Buffer(RESOURCE, (), opaque=True)
 
 
-class _Specialiser:
-    def __init__(self, resources: Resources, lowering: Lowering | None, to_show: bool) -> None:
-        self.resources, self.lowering, self.to_show = resources, lowering, to_show
-        self.builder = Builder(native=lowering is not None)
+class Specialiser:
+    """Traces the nodes of a plan, or those of a loop's body or of an arm of a branch."""
+
+    def __init__(self, context: Context, builder: Builder) -> None:
+        self.context, self.builder = context, builder
+        self.resources, self.lowering, self.to_show = context.resources, context.lowering, context.to_show
         self.values: dict[str, Binding] = {}
         self.declared: dict[str, TensorType] = {}
         self.contents: dict[Cell, View] = {}
@@ -73,6 +91,40 @@ class _Specialiser:
     def define(self, name: str, value: Binding, declared: TensorType) -> None:
         self.values.setdefault(name, value)  # a fed tensor keeps its fed value
         self.declared.setdefault(name, declared)
+
+    def nodes(self, nodes: Sequence[NodeDef]) -> None:
+        for node in nodes:
+            for name, value, declared in zip(node.outputs, self.node(node), node.types):
+                self.define(name, value, declared)
+
+    def function(self, graph: FunctionGraph, arguments: Sequence[Binding]) -> list[Binding]:
+        """Traces a function in place, and gives the results that are wanted."""
+        around, self.values, self.declared = (self.values, self.declared), {}, {}
+        for parameter, argument in zip(graph.parameters, arguments):
+            self.define(parameter.name, argument, parameter.types[0])
+        self.nodes(graph.nodes)
+        results = [self.values[name] for name in graph.results if name]
+        self.values, self.declared = around
+        return results
+
+    def inner(self, op: Op, inputs: Sequence[Binding], *, repeats: bool) -> Specialiser:
+        """For a function of that op. If the op only reads variables, they are read here."""
+        inner = Specialiser(self.context, self.builder.inner(repeats=repeats))
+        if op.effect is Effect.READ:
+            inner.contents = {x: view for x in inputs if isinstance(x, Cell) and (view := self.read(x))}
+        return inner
+
+    def body(self, feeds: Sequence[Buffer], results: Sequence[View]) -> Program:
+        self.flush()
+        return Program(tuple(feeds), tuple(self.builder.steps), tuple(results))
+
+    def before(self, op: Op, bodies: Sequence[Program]) -> None:
+        """Makes way for the step of a loop or a branch."""
+        if any(has_effect(step) for body in bodies for step in body.steps):
+            self.flush()
+        if op.effect in (Effect.WRITE, Effect.STATE):
+            self.flush()
+            self.contents.clear()
 
     def view_of(self, buffer: Buffer) -> View:
         return buffer.whole if buffer.nbytes else self.builder.empty(buffer.shape, buffer.dtype)
@@ -102,6 +154,8 @@ class _Specialiser:
                 self.call(node, [], None, trusted=False)
             return [cell]
         inputs = [self.values[name] for name in node.operands]
+        if isinstance(op, ControlFlow):
+            return self.control_flow(node, op, inputs)
         for at, x in enumerate(inputs):
             if type(x) is RefCell and (at or not op.takes_ref):
                 inputs[at] = self.read(x) or x
@@ -118,6 +172,26 @@ class _Specialiser:
             outputs = self.call(node, inputs, types, trusted=trusted)
         return inputs[:1] if op.gives_ref and op.takes_ref and type(inputs[0]) is RefCell else outputs
 
+    def control_flow(self, node: NodeDef, op: ControlFlow, inputs: list[Binding]) -> Sequence[Binding]:
+        """An output that the plan has dropped is bound to nothing."""
+        written = op.written
+        inputs = [(type(x) is RefCell and at not in written and self.read(x)) or x for at, x in enumerate(inputs)]
+        kept = [bool(name) for name in (*op.graphs[0].results, "steps")][: len(node.types)]
+        found = trace_control_flow(self, node, inputs)
+        if found is None:
+            types = list(node.types)
+            if isinstance(op, Loop) and not op.growing:
+                types[: op.carries] = map(self.type_of, node.operands[: op.carries], inputs)
+            return self.call(node, inputs, [x if flag else UNKNOWN for x, flag in zip(types, kept)], trusted=False)
+        given = iter(found)
+        return [next(given) if flag else self.as_view(None) for flag in kept]
+
+    def check(self, node: NodeDef, passed: View, inputs: Sequence[View]) -> None:
+        """Where `passed` is false, the node runs as it would node by node, so as to raise its own error."""
+        if not passed.value:
+            self.flush()
+            self.builder.add(Check((passed, *inputs), (), report(node, self.resources)))
+
     def by_rule(self, node: NodeDef, inputs: list[View], types: Sequence[TensorType]) -> list[View] | None:
         op, b = node.definition, self.builder
         if type(op) not in RULES or all(x.value is not None for x in inputs):
@@ -128,9 +202,8 @@ class _Specialiser:
             passed, outputs = b.view(condition), self.fitted(b.views(result), types)
         except Exception:  # it does not apply
             return None
-        if outputs is not None and not passed.value:
-            self.flush()
-            b.add(Check((passed, *inputs), (), report(node, self.resources)))
+        if outputs is not None:
+            self.check(node, passed, inputs)
         return outputs
 
     def by_kernel(self, op: Op, inputs: list[View], types: Sequence[TensorType]) -> list[View] | None:
@@ -191,10 +264,12 @@ class _Specialiser:
             return self.calls[key]
         outputs = tuple(_buffer(None if types is None or op.gives_ref else types[at]) for at in range(len(node.types)))
         quick = trusted and not any(output.opaque for output in outputs)
-        function = direct(node, outputs) if quick else checked(node, outputs, self.resources)
+        run = self.context.control_flow if isinstance(op, ControlFlow) else partial(evaluate, resources=self.resources)
+        function = direct(node, outputs) if quick else checked(node, outputs, run)
         self.flush()
         # With a handle, the op may write a variable, or wait on a queue while other threads do.
-        touches = op.effect in (Effect.WRITE, Effect.STATE) and (not op.built_in or any(x.buffer.opaque for x in views))
+        simple = op.built_in and not isinstance(op, ControlFlow) and not any(x.buffer.opaque for x in views)
+        touches = op.effect in (Effect.WRITE, Effect.STATE) and not simple
         self.builder.add(Call(views, outputs, function, f"{node.op} {node.name}", touches))
         if touches:
             self.contents.clear()

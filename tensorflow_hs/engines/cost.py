@@ -8,17 +8,21 @@ from __future__ import annotations
 
 import math
 import zlib
+from collections.abc import Sequence
+from contextlib import suppress
 from enum import IntEnum
 from typing import NamedTuple
 
 from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import DType
+from tensorflow_hs.graph.function import ControlFlow
 from tensorflow_hs.graph.inference import infer
-from tensorflow_hs.graph.records import spell
+from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.graph.types import UNKNOWN, TensorType
 from tensorflow_hs.ops.assignment import Declaration
 from tensorflow_hs.running.plan import Plan
+from tensorflow_hs.transforms.control.loops import Loop, Scan, row_of
 
 Shapes = tuple[tuple[tuple[int, ...], DType], ...]
 """The shape and dtype of each feed."""
@@ -26,6 +30,9 @@ Shapes = tuple[tuple[tuple[int, ...], DType], ...]
 # Roughly the seconds that numpy takes.
 FOR_AN_ELEMENT = 5e-10
 FOR_A_MULTIPLICATION = 6e-11
+
+CHECKED = 4  # evaluations that take as long as the checks of one step of a loop
+SOME_STEPS = 16  # of a loop whose length only the run tells
 
 
 class Tier(IntEnum):
@@ -58,22 +65,50 @@ class Cost(NamedTuple):
 
 def estimate(plan: Plan, shapes: Shapes) -> Cost:
     """A size that depends on the data counts as 1."""
-    fed = {name: TensorType(dtype, shape) for name, (shape, dtype) in zip(plan.feeds, shapes)}
-    types, seconds = dict(fed), 0.0
-    for node in plan.nodes:
-        inputs = [types.get(name, UNKNOWN) for name in node.operands]
+    return _of_nodes(plan.nodes, {name: TensorType(dtype, shape) for name, (shape, dtype) in zip(plan.feeds, shapes)})
+
+
+def of_one_step(op: ControlFlow, inputs: Sequence[TensorType]) -> Cost:
+    """Of a call of each of its functions."""
+    arguments = list(inputs)
+    if isinstance(op, Loop):
+        starts, xs, constants = op.parts(inputs)
+        arguments = [*(TensorType(x.dtype, x.shape) for x in starts), *map(row_of, xs), *constants]
+    costs = [
+        _of_nodes(graph.nodes, {node.name: x for node, x in zip(graph.parameters, arguments)}) for graph in op.graphs
+    ]
+    nodes, evaluations, kernels = map(sum, zip(*costs))
+    return Cost(nodes, evaluations + CHECKED, kernels)
+
+
+def _of_nodes(nodes: Sequence[NodeDef], given: dict[str, TensorType]) -> Cost:
+    types, count, evaluations, seconds = dict(given), len(nodes), 0, 0.0
+    for node in nodes:
+        op, inputs = node.definition, [types.get(name, UNKNOWN) for name in node.operands]
         try:
-            outputs = infer(node.definition, inputs) if fed and inputs else node.types
+            outputs = infer(op, inputs) if given and inputs else node.types
         except Error:  # the run will report it
             outputs = node.types
-        for index, x in enumerate(outputs):
-            types.setdefault(spell(node.name, index), x)
-        if inputs:
+        for name, x in zip(node.outputs, outputs):
+            types.setdefault(name, x)
+        evaluations += 1
+        if isinstance(op, ControlFlow):
+            inside, steps = of_one_step(op, inputs), _steps(op, inputs)
+            count, evaluations = count + inside.nodes, evaluations + steps * inside.evaluations
+            seconds += steps * inside.kernels
+        elif inputs:
             sizes = sorted(math.prod(n or 1 for n in x.shape or ()) for x in (*inputs, *outputs))
             seconds += FOR_AN_ELEMENT * sum(sizes)
-            if node.definition.contracts:  # matrices of mk, kn and mn elements take mkn multiplications
+            if op.contracts:  # matrices of mk, kn and mn elements take mkn multiplications
                 seconds += FOR_A_MULTIPLICATION * math.sqrt(math.prod(sizes[-3:]))
-    return Cost(len(plan.nodes), len(plan.nodes), seconds)
+    return Cost(count, evaluations, seconds)
+
+
+def _steps(op: ControlFlow, inputs: Sequence[TensorType]) -> int:
+    with suppress(Error):
+        if isinstance(op, Scan) and (length := op._length(inputs)) is not None:
+            return length
+    return SOME_STEPS if isinstance(op, Loop) else 1
 
 
 class RunCounts:

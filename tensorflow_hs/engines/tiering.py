@@ -20,10 +20,12 @@ from typing import Any
 
 from tensorflow_hs.engines.cost import RunCounts, Shapes, Tier, estimate
 from tensorflow_hs.engines.interface import Executable
+from tensorflow_hs.engines.loops import HotLoops
 from tensorflow_hs.engines.reference import ReferenceEngine
 from tensorflow_hs.engines.stepwise import Stepwise
 from tensorflow_hs.engines.varying import General, Pattern, Varying
 from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.graph.function import ControlFlow, with_inner_nodes
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.running.plan import Plan, Tracer, require_definitions
 from tensorflow_hs.running.resources import Resources
@@ -105,6 +107,21 @@ class Tiered:
         self.variants: dict[Shapes, _Variant] = {}  # the one used last is last
         self.varying = Varying()
         self.compilations = 0
+        self.limits: dict[str, int] = {}
+        self.loops: HotLoops | None = None
+        if any(isinstance(node.definition, ControlFlow) for node in self.plan.nodes):
+            self.loops = stepwise.control_flow = HotLoops(stepwise, self._for_one_loop, at_once=self.at_once)
+
+    def _for_one_loop(self, plan: Plan, stacks: Sequence[int], limit: int | None) -> Tiered:
+        """It has been paid for. The loops inside it are this plan's still."""
+        stepwise, loop = Stepwise(plan, self.resources, None), plan.nodes[-1]
+        tiered = Tiered(self.engine, stepwise, self.graph)
+        tiered.at_once, tiered.varying, tiered.limits = True, Varying(stacks), {loop.name: limit} if limit else {}
+        stepwise.checks_all = self.stepwise.checks_all
+        stepwise.control_flow = lambda node, inputs: (
+            self.stepwise.interpret if node is loop else self.stepwise.control_flow or self.stepwise.interpret
+        )(node, inputs)
+        return tiered
 
     def __call__(self, feeds: Sequence[Array]) -> list[Array]:
         key = tuple([(array.shape, array.dtype) for array in feeds])
@@ -120,8 +137,8 @@ class Tiered:
             del self.variants[next(iter(self.variants))]
         if not self.counts.unclaimed:
             return _Variant()
-        if not self.variants:
-            self.varying = Varying.restored(self.counts.unclaimed, self._name(()))
+        if not self.variants and not self.varying.stacks:
+            self._claim()
         return _Variant(self.counts.unclaimed.pop(self._name(key), 0))
 
     def _review(self, variant: _Variant, key: Shapes) -> None:
@@ -132,7 +149,7 @@ class Tiered:
                 variant.tier, variant.run, variant.until = None, general.run, general.patience
         if variant.runs < variant.until:
             return
-        if variant.runs < LEAST_RUNS and not self.at_once:
+        if variant.runs < LEAST_RUNS and not (self.at_once or self.loops):
             variant.until = LEAST_RUNS
             return
         variant.thresholds = variant.thresholds or self._thresholds(key)
@@ -154,6 +171,8 @@ class Tiered:
         # The price keeps doubling, so that shapes which come and go do not compile without end.
         markup = 2 ** (self.compilations // MOST_SHAPES)
         first, second = (markup * cost.runs_for(tier) for tier in (Tier.NUMPY, Tier.NATIVE))
+        if self.loops:  # one run may be very long, so the one that is about to start counts too
+            return first - 1, first + second - 1
         first = max(first, LEAST_RUNS)
         return first, first + max(second, 1)
 
@@ -178,33 +197,52 @@ class Tiered:
 
     def _attempt(self, key: Shapes, tier: Tier, sizes: int = 0) -> Any:
         self.compilations += 1
-        compile_plan = _compiler("pipeline").compile_plan
         try:
-            return compile_plan(self.plan, key, self.resources, native=tier is Tier.NATIVE, sizes=sizes)
+            return self._compile(key, tier, sizes=sizes)
         except Exception as error:  # the run can do without
             if sizes and isinstance(error, _compiler("sizes").UntraceableError):  # this example is a special case
                 return None
-            if self.at_once:
+            if self.engine.compile == "now":
                 raise
             warnings.warn(f"A plan could not be compiled, so it stays slow: {error!r}", RuntimeWarning, stacklevel=2)
             return None
+
+    def _compile(self, key: Shapes, tier: Tier, **options: Any) -> Any:
+        if self.loops:
+            # Straight-line numpy would be stuck with a long loop, which by itself could become machine code.
+            any_length = tier is Tier.NATIVE or self.at_once
+            options |= {"control_flow": self.stepwise.control_flow, "any_length": any_length, "limits": self.limits}
+        return _compiler("pipeline").compile_plan(self.plan, key, self.resources, native=tier is Tier.NATIVE, **options)
 
     def _name(self, key: Shapes) -> str:
         return self.counts.fingerprint(self.plan, self.graph, key)
 
     def runs(self) -> dict[str, int]:
         counts = {self._name(key): variant.runs for key, variant in self.variants.items()}
+        for place, name in enumerate(self._loop_names() if counts else ()):
+            counts[f"{self._name(())}/{place}"] = self.loops.steps.get(name, 0) if self.loops else 0
         return counts | (self.varying.saved(self._name(())) if counts else {})
 
+    def _loop_names(self) -> list[str]:
+        inner = with_inner_nodes(self.plan.nodes) if self.loops else ()
+        return [node.name for node in inner if isinstance(node.definition, ControlFlow)]
+
+    def _claim(self) -> None:
+        """Takes the restored counts that are for the plan as a whole."""
+        name, unclaimed = self._name(()), self.counts.unclaimed
+        self.varying = Varying.restored(unclaimed, name)
+        if self.loops:
+            self.loops.steps = {each: unclaimed.pop(f"{name}/{at}", 0) for at, each in enumerate(self._loop_names())}
+
     def rewind(self) -> None:
-        self.varying = Varying.restored(self.counts.unclaimed, self._name(()))
+        if self.variants:
+            self._claim()
         for key, variant in self.variants.items():
             variant.runs, variant.until = self.counts.unclaimed.pop(self._name(key), 0), 0
             if variant.tier is None or variant.runs < LEAST_RUNS:
                 variant.tier, variant.run = Tier.STEPWISE, None
 
     def explain(self, feeds: Sequence[Array]) -> str:
-        shapes, native = [(x.shape, x.dtype) for x in feeds], self.engine.best_tier is Tier.NATIVE
         with self.resources.lock:
-            code = _compiler("pipeline").compile_plan(self.plan, shapes, self.resources, native=native, to_show=True)
+            code = self._compile(tuple((x.shape, x.dtype) for x in feeds), self.engine.best_tier, to_show=True)
         return f"{self.plan}\n\n# Once it is hot:\n{code.text}"

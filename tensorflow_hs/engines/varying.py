@@ -105,7 +105,9 @@ class General(NamedTuple):
 class Varying:
     """What one plan knows of its changing shapes."""
 
-    def __init__(self) -> None:
+    def __init__(self, stacks: Sequence[int] = ()) -> None:
+        self.stacks = stacks
+        """The feeds whose first size is known to vary, before it has."""
         self.histories: dict[str, History] = {}
         self.patterns: list[Pattern] = []
         self.compiled: dict[int, General | None] = {}
@@ -122,7 +124,9 @@ class Varying:
         if found := self._find(shapes, compile):
             return found
         history = self.histories.get(form(shapes)) or self.histories.setdefault(form(shapes), History.of(shapes))
-        history.add(shapes)
+        for more in range(LEAST_SHAPES if self.stacks else 1):
+            longer = {at: (shapes[at][0][0] + more, *shapes[at][0][1:]) for at in self.stacks}
+            history.add(tuple((longer.get(at, shape), dtype) for at, (shape, dtype) in enumerate(shapes)))
         if len(history.met) < LEAST_SHAPES or len(self.patterns) >= MOST_PATTERNS:
             return None
         self.is_restless, self.runs = True, self.runs + 1
