@@ -15,6 +15,7 @@ import numpy as np
 
 from tensorflow_hs.building.apply import OpOptions, apply
 from tensorflow_hs.building.constants import alike, to_tensor
+from tensorflow_hs.building.options import check_options
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, to_expr
 from tensorflow_hs.errors import DTypeError
 from tensorflow_hs.graph.dtypes import FLOAT32, INT64, Array, DType, DTypeLike, as_dtype, dtype_name
@@ -34,6 +35,7 @@ def is_kind(x: Tensor, kinds: str) -> bool:
 
 def unchanged(x: Tensor, options: OpOptions) -> Expr:
     """The result of an op that has nothing to do. It needs a node only if it was given a name or the like."""
+    check_options(options)
     return identity(x, **options) if any(options.values()) else to_expr(x)
 
 

@@ -15,6 +15,7 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import Shape, as_shape, merge, size_of
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import Batchwise, Mapped
 from tensorflow_hs.ops.sources import Identity
 
 
@@ -26,9 +27,13 @@ class EnsureShape(Identity):
     def infer(self, x: TensorType) -> TensorType:
         return TensorType(x.dtype, merge(x.shape, as_shape(self.shape)))
 
+    def batch(self, mapped: Mapped, x: Tensor) -> Tensor:
+        sizes = as_shape(self.shape)
+        return apply(EnsureShape(None if sizes is None else (None, *sizes)), x)
+
 
 @dataclass(frozen=True)
-class CheckNumerics(Op):
+class CheckNumerics(Batchwise):
     message: str
 
     def infer(self, x: TensorType) -> TensorType:
