@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -67,7 +67,7 @@ class AutoEngine(ReferenceEngine):
             return stepwise
         return Tiered(self, stepwise, graph)
 
-    @cached_property
+    @property
     def best_tier(self) -> Tier:
         can = self.highest is Tier.NATIVE and _compiler("native.support").can_run_machine_code()
         return Tier.NATIVE if can else Tier.NUMPY
