@@ -13,6 +13,7 @@ from math import ceil, prod, sqrt
 from typing import NamedTuple
 
 from tensorflow_hs.compiler.native.code import DType, Function, Kernel, Pointer, Vector
+from tensorflow_hs.compiler.native.machine import REGISTER_BYTES, REGISTERS
 from tensorflow_hs.compiler.native.matmul import Tile, tile_shape
 from tensorflow_hs.compiler.native.spatial.sums import Span, tree_sum
 
@@ -46,8 +47,21 @@ class Product:
     """Where in `b` the first step lies, since a flipped filter is walked backwards."""
 
     @property
+    def is_lanewise(self) -> bool:
+        """Whether each column has an `a` of its own, as in a depthwise convolution."""
+        return self.columns.a != 0
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        """Rows and lanes. A lanewise tile leaves registers for pixels, which several of its rows use."""
+        if not self.is_lanewise:
+            return tile_shape(self.dtype, self.columns.size)
+        widest = 2 * REGISTER_BYTES // self.dtype.itemsize
+        return REGISTERS // 4, tile_shape(self.dtype, min(self.columns.size, widest))[1]
+
+    @property
     def lanes(self) -> int:
-        return tile_shape(self.dtype, self.columns.size)[1]
+        return self.tile[1]
 
     @property
     def work(self) -> int:
@@ -56,7 +70,7 @@ class Product:
     @property
     def needs_packing(self) -> bool:
         """Whether the columns of `b` are apart, or its rows so long that a panel would crowd a few cache sets."""
-        return self.start != 0 or self.columns.b != 1 or self.columns.size > 4 * self.lanes
+        return self.start != 0 or self.columns.b != 1 or (self.columns.size > 4 * self.lanes and not self.is_lanewise)
 
     def packing(self) -> tuple[Kernel, int, Product]:
         """A kernel that copies `b` into panels of one tile's width, the size of the copy, and the product on it."""
@@ -118,7 +132,7 @@ class _Tiling:
     """A product cut into tiles that fit the registers. The rows of one tile are neighbours along one of the loops."""
 
     def __init__(self, product: Product, rows: Sequence[Axis], first: Sequence[Axis] = ()) -> None:
-        self.product, tallest = product, tile_shape(product.dtype, product.columns.size)[0]
+        self.product, tallest = product, product.tile[0]
         loops = [Axis(1), *_merged(rows)]
         # A tile of under four rows waits for its own sums, so it takes as long as one of four.
         _, at = min(
@@ -156,15 +170,27 @@ class _Tiling:
         """Writes, or adds, the sums for some tiles and columns: over all the depth, or over some lines of it."""
         product, along = self.product, self.along
         a, b = f.argument(0, product.dtype), f.argument(1, product.dtype)
-        for column, width in f.vectors(product.columns.size, product.lanes, columns):
+        for number, column, width in self._visits(f, tiles, columns):
+            row = number % self.per_line * self.height
+            in_a, in_b, in_c = _moved(number // self.per_line, self.outer)
+            left = a + (in_a + row * along.a + column * product.columns.a)
+            right = b + (in_b + column * product.columns.b)
+            for height in self._heights(row):
+                sums = self._sums(left, right, height, width, lines or (0, self.lines), most_lines or self.lines)
+                _store(c + (in_c + row * along.c + column), along.c, sums, adding)
+
+    def _visits(
+        self, f: Function, tiles: Span, columns: tuple[Vector, Vector] | None
+    ) -> Iterator[tuple[Vector, Vector, int]]:
+        """Yields a tile's number, first column and width: in the order of `a` if lanewise, else by panels of `b`."""
+        each_panel = partial(f.vectors, self.product.columns.size, self.product.lanes, columns)
+        if self.product.is_lanewise:
             with f.loop(*tiles) as number:
-                row = number % self.per_line * self.height
-                in_a, in_b, in_c = _moved(number // self.per_line, self.outer)
-                left = a + (in_a + row * along.a + column * product.columns.a)
-                right = b + (in_b + column * product.columns.b)
-                for height in self._heights(row):
-                    sums = self._sums(left, right, height, width, lines or (0, self.lines), most_lines or self.lines)
-                    _store(c + (in_c + row * along.c + column), along.c, sums, adding)
+                yield from ((number, column, width) for column, width in each_panel())
+        else:
+            for column, width in each_panel():
+                with f.loop(*tiles) as number:
+                    yield number, column, width
 
     def _heights(self, row: Vector) -> Iterator[int]:
         rest = self.along.size % self.height
