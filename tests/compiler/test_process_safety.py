@@ -1,5 +1,6 @@
 """Compiling never takes the process down. Each case has a process of its own, in case it does."""
 
+import _thread
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tensorflow_hs.compiler.native import support
+from tensorflow_hs.compiler.native import isolation, support
 
 pytest.importorskip("llvmlite")
 
@@ -41,6 +42,15 @@ def test_an_unknown_layout_gives_a_warning_and_no_machine_code(monkeypatch, name
     monkeypatch.setattr(support, name, getattr(support, name) - 8)
     with pytest.warns(RuntimeWarning, match="lays out its objects"):
         assert not support.can_run_machine_code.__wrapped__()
+
+
+def test_a_job_is_done_even_where_no_thread_may_start(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("can't start new thread")
+
+    assert isolation.isolated(_thread.get_ident) != _thread.get_ident()
+    monkeypatch.setattr(_thread, "start_new_thread", refuse)
+    assert isolation.isolated(_thread.get_ident) == _thread.get_ident()
 
 
 @pytest.mark.slow
@@ -97,4 +107,24 @@ def test_ctrl_c_at_any_call_of_llvm_leaves_every_thread_able_to_compile():
                 assert ThreadPoolExecutor().submit(compiled, size).result(30)
             else:
                 sys.exit("no interrupt came")
+    """)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_is_forked_while_another_thread_compiles_can_compile():
+    run("""
+        import llvmlite.binding as llvm
+        inside = threading.Event()
+        llvm.ffi.register_lock_callback(lambda: inside.set() or time.sleep(0.002), lambda: None)
+        for size in (1, 2):
+            inside.clear()
+            (thread := threading.Thread(target=compiled, args=[size])).start()
+            inside.wait()
+            if not (child := os.fork()):
+                inside = threading.Event()
+                faulthandler.dump_traceback_later(100, exit=True)
+                os._exit(not compiled(100 + size))
+            assert os.waitpid(child, 0)[1] == 0
+            thread.join()
     """)

@@ -39,7 +39,11 @@ def isolated(job: Callable[[], A]) -> A:
         done.release()
 
     done.acquire()
-    start_thread(work)
+    try:
+        start_thread(work)
+    except RuntimeError:  # no thread may start while Python exits, or past the system's limit
+        with _working:
+            return job()
     done.acquire()
     if errors:
         raise errors.pop()
