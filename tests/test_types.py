@@ -1,8 +1,12 @@
-"""What mypy, with no plugin, makes of users' code."""
+"""What mypy, with no plugin, and pyright make of users' code."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import pytest
 from mypy import api
 
 PROGRAM = """
@@ -71,11 +75,109 @@ hs.no_such_name  # error
 made.no_such_name  # error
 """
 
+FUNCTIONS = """
+from dataclasses import dataclass
+from typing import assert_type
 
-def test_results_are_inferred_and_mistakes_are_errors(tmp_path, monkeypatch):
+from returns.result import Failure, Result
+
+import tensorflow_hs as hs
+
+
+@dataclass(frozen=True)
+class State:
+    count: hs.Tensor
+
+
+def step(state: State, x: hs.Tensor) -> tuple[State, hs.Expr]:
+    return State(state.count + x), -x
+
+
+def drawing(state: State, x: hs.Tensor) -> hs.Build[tuple[State, hs.Value]]:
+    return hs.random_normal([]).map(lambda noise: (state, noise))
+
+
+def after(state: State) -> State:
+    return State(state.count + 1)
+
+
+def rendered(state: State) -> hs.Build[State]:
+    return hs.render(state.count).map(State)
+
+
+def loss(x: hs.Tensor) -> hs.Expr:
+    return hs.square(x)
+
+
+def forgetful(state: State, x: hs.Tensor) -> tuple[hs.Tensor, None]:
+    return state.count, None
+
+
+start, flag = State(hs.constant(0)), hs.constant(True)
+assert_type(hs.scan(step, start, [1, 2]), tuple[State, hs.Expr])
+assert_type(hs.scan(drawing, start, [1, 2]), tuple[State, hs.Value])
+assert_type(hs.scan_m(drawing, start, length=2), hs.Build[tuple[State, hs.Value]])
+assert_type(hs.scan(lambda total, x: (total + 1, None), 0.0, [1.0])[0], hs.Tensor)
+assert_type(hs.while_loop(lambda state: state.count < 3, after, start), State)
+assert_type(hs.scan(lambda total, x: (total + x, None), hs.eval_build(hs.render(1)), [1])[0], hs.Tensor)
+assert_type(hs.scan(lambda state, x: (after(state), None), start, [1])[0], State)
+assert_type(hs.scan(lambda c, x: ((c[1], c[0] + x), None), (flag, flag), [1])[0], tuple[hs.Expr, hs.Expr])
+assert_type(hs.while_loop(lambda n: n < 3, lambda n: n + 1, 0), hs.Tensor)
+assert_type(hs.while_loop_m(lambda state: state.count < 3, rendered, start), hs.Build[State])
+assert_type(hs.cond(flag, after, after, start), State)
+assert_type(hs.cond(flag, rendered, after, start), State)
+assert_type(hs.cond(flag, loss, hs.sqrt, 1.0), hs.Expr)
+assert_type(hs.cond_m(flag, hs.no_op, hs.no_op), hs.Build[hs.ControlNode])
+assert_type(hs.value_and_grad(loss)(1.0)[0], hs.Expr)
+assert_type(hs.vmap(after)(start), State)
+assert_type(hs.jvp(loss, (1.0,), (1.0,)), tuple[hs.Expr, hs.Expr])
+assert_type(hs.rewrite(lambda e: None, start), State)
+assert_type(hs.unrender(start), hs.Build[State])
+hs.scan(forgetful, start, [1])  # error
+hs.eval_build(hs.while_loop(lambda state: state.count < 3, after, start))  # error
+
+
+def parsed() -> Result[int, str]:
+    return Failure("no")
+
+
+failing = parsed()
+assert_type(hs.BuildT.lift(failing).then(hs.no_op()), hs.BuildT[hs.ControlNode, str])
+assert_type(hs.eval_build_t(hs.BuildT.lift(failing), Result), Result[int, str])
+assert_type(hs.Session.build_t(hs.BuildT.lift(failing), Result), hs.Session[Result[int, str]])
+hs.BuildT.lift(failing).lash(lambda why: hs.BuildT.from_value(why + 1))  # error
+plain: hs.BuildT[int] = hs.BuildT.lift(failing)
+
+
+@hs.BuildT.do
+def typed() -> hs.BuildTDo[int, str]:
+    yield from hs.no_op()
+    return (yield from hs.BuildT.lift(failing))
+
+
+assert_type(typed(), hs.BuildT[int, str])
+"""
+
+
+def errors_of(program):
+    return {n for n, line in enumerate(program.splitlines(), 1) if line.endswith("# error")}
+
+
+@pytest.mark.slow
+def test_pyright_keeps_the_types_of_carries_and_errors(tmp_path):
+    pytest.importorskip("pyright")
+    (path := tmp_path / "user.py").write_text(FUNCTIONS)
+    command = [sys.executable, "-m", "pyright", "--pythonpath", sys.executable, str(path)]
+    quiet = os.environ | {"PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"}  # or it asks the network for a newer version
+    report = subprocess.run(command, cwd=Path(__file__).parents[1], env=quiet, capture_output=True, text=True).stdout
+    assert {int(line) for line in re.findall(r"user\.py:(\d+):\d+ - error", report)} == errors_of(FUNCTIONS), report
+
+
+@pytest.mark.parametrize("program", [PROGRAM, FUNCTIONS], ids=["actions", "functions"])
+def test_results_are_inferred_and_mistakes_are_errors(program, tmp_path, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[1])
     path = tmp_path / "user.py"
-    path.write_text(PROGRAM)
+    path.write_text(program)
     report, _, _ = api.run([str(path), "--strict", "--follow-imports=silent"])
     found = {int(line) for line in re.findall(r"user\.py:(\d+): error", report)}
-    assert found == {n for n, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# error")}, report
+    assert found == errors_of(program), report

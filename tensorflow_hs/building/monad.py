@@ -21,7 +21,7 @@ from returns.result import Result
 from tensorflow_hs.building.constants import snapshot
 from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.options import check_options
-from tensorflow_hs.building.tensor import Tensor, Variable
+from tensorflow_hs.building.tensor import Variable
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import key_of
 from tensorflow_hs.graph.records import GraphDef, NodeDef
@@ -190,7 +190,7 @@ def _equal(first: object, second: object) -> bool:
             if (id(a), id(b)) not in seen:
                 seen.add((id(a), id(b)))
                 todo.append((_closed_over(a), _closed_over(b)))
-        elif dataclasses.is_dataclass(a) and not isinstance(a, GraphState | NodeDef | Tensor | Variable | type):
+        elif dataclasses.is_dataclass(a) and not isinstance(a, GraphState | NodeDef | Variable | type):
             todo += [(getattr(a, x.name), getattr(b, x.name)) for x in dataclasses.fields(a) if x.compare]
         elif a != b:
             return False

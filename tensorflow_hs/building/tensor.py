@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, final
 
 import numpy as np
@@ -62,7 +62,6 @@ class Rendering:
         self.expression = weakref.ref(expression)
 
 
-@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Tensor:
     """One output of an op. Operators, `@` and indexing work as in numpy.
 
@@ -84,6 +83,13 @@ class Tensor:
         object.__setattr__(self, "index", index)
         object.__setattr__(self, "type", type)
         object.__setattr__(self, "rendering", rendering)
+
+    if not TYPE_CHECKING:  # or mypy would allow any attribute to be set
+
+        def __setattr__(self, name, value=None):
+            raise FrozenInstanceError(f"A tensor cannot be changed, so it has no new {name!r}.")
+
+        __delattr__ = __setattr__
 
     @property
     def dtype(self) -> DType | None:

@@ -253,7 +253,8 @@ def specialised(nodes: Sequence[NodeDef], results: Iterable[str | None]) -> list
 
         def inside(graph: FunctionGraph) -> FunctionGraph:
             graph = graph.renamed(lambda name: f"{node.name}/{name}")
-            return replace(graph, nodes=tuple(specialised(graph.nodes, graph.results)))
+            inner = [each if each.origin else replace(each, origin=node.origin) for each in graph.nodes]
+            return replace(graph, nodes=tuple(specialised(inner, graph.results)))
 
         op = node.definition.keeping([name in used for name in node.outputs])
         return replace(node, definition=op.with_graphs(inside))

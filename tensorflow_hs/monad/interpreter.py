@@ -164,7 +164,8 @@ def _misyielded(thing: object, block: GeneratorType[Any, Any, Any]) -> BuildErro
 
 def _has_iterated(frames: TracebackType | None) -> bool:
     """Whether it was a `yield from` that found a container empty, and not the user's own `unwrap()`."""
-    return [frame.f_code.co_name for frame, _ in traceback.walk_tb(frames)][-2:] == ["__iter__", "unwrap"]
+    names = [frame.f_code.co_name for frame, _ in traceback.walk_tb(frames)]
+    return [name for name in names if name != "unwrap"][-1] == "__iter__"
 
 
 def _not_lifted(container: object, origin: Origin | None) -> BuildError:

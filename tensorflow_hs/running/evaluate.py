@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
@@ -15,15 +16,17 @@ from tensorflow_hs.graph.inference import apply_rule
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.shapes import compatible
 from tensorflow_hs.graph.types import TensorType
-from tensorflow_hs.running.plan import NodeRun, Tracer
+from tensorflow_hs.running.plan import NodeRun, Tracer, Within
 from tensorflow_hs.running.resources import Handle, RefCell, Resources, Stateful
 
 
-def evaluate(node: NodeDef, inputs: Sequence[Any], resources: Resources, tracer: Tracer | None = None) -> list[Any]:
+def evaluate(
+    node: NodeDef, inputs: Sequence[Any], resources: Resources, tracer: Tracer | None = None, within: Within = ()
+) -> list[Any]:
     """The node's outputs. Its shape rule is applied again first, now that every size and value is known."""
     op, started = node.definition, perf_counter()
     if isinstance(op, ControlFlow):
-        outputs = _control_flow(node, op, inputs, resources, tracer)
+        outputs = _control_flow(node, op, inputs, resources, tracer, within)
     else:
         try:
             inputs = [x.read() if type(x) is RefCell and (at or not op.takes_ref) else x for at, x in enumerate(inputs)]
@@ -32,7 +35,7 @@ def evaluate(node: NodeDef, inputs: Sequence[Any], resources: Resources, tracer:
             raise blamed(node, error) from (None if isinstance(error, Error) else error)
     if tracer is not None:
         seconds = perf_counter() - started
-        tracer(NodeRun(node, [read_only(x) for x in inputs], [read_only(x) for x in outputs], started, seconds))
+        tracer(NodeRun(node, [*map(read_only, inputs)], [*map(read_only, outputs)], started, seconds, within))
     return outputs
 
 
@@ -49,10 +52,13 @@ def _plain(node: NodeDef, inputs: Sequence[Any], resources: Resources) -> list[A
 
 
 def _control_flow(
-    node: NodeDef, op: ControlFlow, inputs: Sequence[Any], resources: Resources, tracer: Tracer | None
+    node: NodeDef, op: ControlFlow, inputs: Sequence[Any], resources: Resources, tracer: Tracer | None, within: Within
 ) -> list[Any]:
+    steps = {id(graph): itertools.count() for graph in op.graphs}
+
     def call(graph: FunctionGraph, arguments: Sequence[Any]) -> list[Any]:
-        return graph.fold(lambda inner, values: evaluate(inner, values, resources, tracer), arguments)
+        here = (*within, (node, next(steps[id(graph)])))
+        return graph.fold(lambda inner, values: evaluate(inner, values, resources, tracer, here), arguments)
 
     return run_control_flow(node, op, inputs, call)
 

@@ -53,6 +53,9 @@ def require_definitions(plan: Plan) -> None:
         raise importlib.import_module("tensorflow_hs.formats.refusals").refusal(nodes)
 
 
+Within = tuple[tuple[NodeDef, int], ...]
+
+
 @dataclass(frozen=True)
 class NodeRun:
     """What a session's tracer is told after each node has run. The arrays are read-only."""
@@ -63,6 +66,9 @@ class NodeRun:
     started: float
     """By `time.perf_counter`."""
     seconds: float
+    """That of a loop or a branch includes the nodes in it, of which the tracer has been told already."""
+    within: Within = ()
+    """The loops and branches that the node is in, outermost first, each with the number of its step, from 0."""
 
     def __repr__(self) -> str:
         return f"<NodeRun of {self.node.op} {self.node.name!r}, {self.seconds * 1e6:.0f} µs>"

@@ -5,13 +5,17 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from tensorflow_hs.building.application import Application
 from tensorflow_hs.building.apply import apply
-from tensorflow_hs.building.tensor import Tensor
-from tensorflow_hs.graph.dtypes import INEXACT, VARIANT
+from tensorflow_hs.building.tensor import Tensor, as_input, output_of
+from tensorflow_hs.graph.dtypes import FLOAT32, INEXACT, VARIANT
 from tensorflow_hs.graph.function import ControlFlow
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.arithmetic import add_n
+from tensorflow_hs.ops.casting import Cast, cast
 from tensorflow_hs.ops.fills import filled_like, zeros_like
 from tensorflow_hs.ops.sources import StopGradient
 from tensorflow_hs.ops.variables import ReadVariableOp
@@ -48,5 +52,26 @@ def or_zeros(derivative: Tensor | None, x: Tensor) -> Tensor:
 
 
 def plus(a: Tensor | None, b: Tensor) -> Tensor:
-    """The sum of two derivatives of one tensor."""
-    return b if a is None else add_n([a, b]) if b.dtype == VARIANT else a + b
+    """The sum of two derivatives of one tensor. A sum of float16 is kept in float32, and rounded where it is used."""
+    if a is None:
+        return b
+    if b.dtype == np.float16:
+        return cast(unrounded(a) + unrounded(b), np.float16)
+    return add_n([a, b]) if b.dtype == VARIANT else a + b
+
+
+def unrounded(x: Tensor) -> Tensor:
+    """float16 as float32: the very tensor that it was cast from, if it was."""
+    if x.dtype != np.float16:
+        return x
+    source = x.source
+    if isinstance(source.definition, Cast):
+        inputs = (
+            map(as_input, source.inputs)
+            if isinstance(source, Application)
+            else itertools.starmap(output_of, source.sources)
+        )
+        for wide in inputs:
+            if wide.dtype == FLOAT32:
+                return wide
+    return cast(x, FLOAT32)

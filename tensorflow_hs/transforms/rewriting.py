@@ -92,6 +92,9 @@ def fold(step: Callable[[Tensor, list[T]], T], tensors: Any) -> Any:
 class _Rewriter:
     """Builds each expression again on the new forms of its inputs, and lets `replace` change it."""
 
+    keeps_names = False
+    """If not, an expression that changes loses its name, so that the old and the new can be in one graph."""
+
     def replace(self, old: Tensor, new: Tensor) -> Tensor:
         raise NotImplementedError
 
@@ -113,7 +116,6 @@ class _Rewriter:
         return _fold(step, roots)
 
     def _rebuilt(self, old: Application, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        """An expression that changes loses its name, so that the old and the new can be in one graph."""
         op = old.definition
         if isinstance(op, ControlFlow):
 
@@ -125,7 +127,7 @@ class _Rewriter:
         if all(new.source is x.source and new.index == x.index for new, x in zip(inputs, old.inputs)):
             return outputs_of(old)
         typed = typed_op(op, [x.type for x in inputs], old.typed.attr.given)
-        return outputs_of(Application(typed, inputs, old.origin, None, old.controls))
+        return outputs_of(Application(typed, inputs, old.origin, old.name if self.keeps_names else None, old.controls))
 
 
 def _with_its_name(node: NodeDef, inputs: list[Tensor]) -> list[Tensor]:
@@ -144,8 +146,8 @@ class _ByRule(_Rewriter):
 
 
 class _ByTable(_Rewriter):
-    def __init__(self, table: Mapping[Tensor, Tensor]) -> None:
-        self.table = table
+    def __init__(self, table: Mapping[Tensor, Tensor], *, keeps_names: bool = False) -> None:
+        self.table, self.keeps_names = table, keeps_names
 
     def replace(self, old: Tensor, new: Tensor) -> Tensor:
         return self.table.get(old, new)
@@ -154,7 +156,9 @@ class _ByTable(_Rewriter):
         """What goes into the body has been replaced outside. The other keys are looked for as the body has them."""
         entering = dict(zip(outer, stand_ins))
         others = {old: new for old, new in self.table.items() if isinstance(old, Expr) and old not in entering}
-        return _ByTable(dict(zip(_ByTable(entering)(others), others.values())))
+        return _ByTable(
+            dict(zip(_ByTable(entering, keeps_names=True)(others), others.values())), keeps_names=self.keeps_names
+        )
 
 
 def rewrite(rule: Callable[[Expr], TensorLike | None], tensors: N) -> N:

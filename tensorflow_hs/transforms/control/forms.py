@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar, overload
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar, overload
 
 import numpy as np
+from returns.maybe import Maybe
 
 from tensorflow_hs.building import nests
 from tensorflow_hs.building.application import Application
@@ -37,9 +38,16 @@ from tensorflow_hs.transforms.control.loop import row_of
 from tensorflow_hs.transforms.control.loops import closed_loop
 from tensorflow_hs.transforms.tracing import Body, Trace
 
-C = TypeVar("C")
+
+class _Record(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+C = TypeVar("C", bound=tuple[Any, ...] | list[Any] | Mapping[Any, Any] | Maybe[Any] | _Record | None)
+"""A carry that is a nest."""
 Y = TypeVar("Y")
-Data: TypeAlias = complex | np.generic | Array | list[float] | list[int]
+One: TypeAlias = Tensor | complex | np.generic | Array | list[float] | list[int]
+"""What becomes one tensor."""
 Gives: TypeAlias = Build[Y] | Y
 
 
@@ -160,7 +168,7 @@ def _may_change(nest: object) -> bool:
 
 # fmt: off
 @overload
-def cond(pred: TensorLike, if_true: Callable[..., Gives[Tensor | Data]], if_false: Callable[..., Gives[Tensor | Data]], *operands: Any) -> Expr: ...  # noqa: E501
+def cond(pred: TensorLike, if_true: Callable[..., Gives[One]], if_false: Callable[..., Gives[One]], *operands: Any) -> Expr: ...  # noqa: E501
 @overload
 def cond(pred: TensorLike, if_true: Callable[..., Build[Y]], if_false: Callable[..., Gives[Y]], *operands: Any) -> Y: ...  # noqa: E501
 @overload
@@ -186,7 +194,7 @@ def cond(pred: TensorLike, if_true: Callable[..., Any], if_false: Callable[..., 
 
 # fmt: off
 @overload
-def cond_m(pred: TensorLike, if_true: Callable[..., Gives[Tensor | Data]], if_false: Callable[..., Gives[Tensor | Data]], *operands: Any) -> Build[Value]: ...  # noqa: E501
+def cond_m(pred: TensorLike, if_true: Callable[..., Gives[One]], if_false: Callable[..., Gives[One]], *operands: Any) -> Build[Value]: ...  # noqa: E501
 @overload
 def cond_m(pred: TensorLike, if_true: Callable[..., Build[Y]], if_false: Callable[..., Gives[Y]], *operands: Any) -> Build[Y]: ...  # noqa: E501
 @overload
@@ -208,7 +216,7 @@ def cond_m(pred: TensorLike, if_true: Callable[..., Any], if_false: Callable[...
 
 # fmt: off
 @overload
-def scan(step: Callable[[Tensor, Any], Gives[tuple[Tensor | Data, Y]]], start: Tensor | Data, xs: Any = None, *, length: TensorLike | None = None, reverse: bool = False) -> tuple[Tensor, Y]: ...  # noqa: E501
+def scan(step: Callable[[Tensor, Any], Gives[tuple[One, Y]]], start: One, xs: Any = None, *, length: TensorLike | None = None, reverse: bool = False) -> tuple[Tensor, Y]: ...  # noqa: E501
 @overload
 def scan(step: Callable[[C, Any], Gives[tuple[C, Y]]], start: C, xs: Any = None, *, length: TensorLike | None = None, reverse: bool = False) -> tuple[C, Y]: ...  # noqa: E501
 # fmt: on
@@ -232,7 +240,7 @@ def scan(step: Any, start: Any, xs: Any = None, *, length: TensorLike | None = N
 
 # fmt: off
 @overload
-def scan_m(step: Callable[[Tensor, Any], Gives[tuple[Tensor | Data, Y]]], start: Tensor | Data, xs: Any = None, *, length: TensorLike | None = None, reverse: bool = False) -> Build[tuple[Tensor, Y]]: ...  # noqa: E501
+def scan_m(step: Callable[[Tensor, Any], Gives[tuple[One, Y]]], start: One, xs: Any = None, *, length: TensorLike | None = None, reverse: bool = False) -> Build[tuple[Tensor, Y]]: ...  # noqa: E501
 @overload
 def scan_m(step: Callable[[C, Any], Gives[tuple[C, Y]]], start: C, xs: Any = None, *, length: TensorLike | None = None, reverse: bool = False) -> Build[tuple[C, Y]]: ...  # noqa: E501
 # fmt: on
@@ -257,7 +265,7 @@ def scan_m(step: Any, start: Any, xs: Any = None, *, length: TensorLike | None =
 
 # fmt: off
 @overload
-def while_loop(going: Callable[[Tensor], Gives[TensorLike]], step: Callable[[Tensor], Gives[Tensor | Data]], start: Tensor | Data) -> Tensor: ...  # noqa: E501
+def while_loop(going: Callable[[Tensor], Gives[TensorLike]], step: Callable[[Tensor], Gives[One]], start: One) -> Tensor: ...  # noqa: E501
 @overload
 def while_loop(going: Callable[[C], Gives[TensorLike]], step: Callable[[C], Gives[C]], start: C) -> C: ...
 # fmt: on
@@ -279,7 +287,7 @@ def while_loop(going: Any, step: Any, start: Any) -> Any:
 
 # fmt: off
 @overload
-def while_loop_m(going: Callable[[Tensor], Gives[TensorLike]], step: Callable[[Tensor], Gives[Tensor | Data]], start: Tensor | Data) -> Build[Tensor]: ...  # noqa: E501
+def while_loop_m(going: Callable[[Tensor], Gives[TensorLike]], step: Callable[[Tensor], Gives[One]], start: One) -> Build[Tensor]: ...  # noqa: E501
 @overload
 def while_loop_m(going: Callable[[C], Gives[TensorLike]], step: Callable[[C], Gives[C]], start: C) -> Build[C]: ...
 # fmt: on

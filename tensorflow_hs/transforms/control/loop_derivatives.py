@@ -5,11 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import Error
 from tensorflow_hs.ops import slices
+from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.fills import zeros_like
-from tensorflow_hs.transforms.activity import or_zeros, plus, zeros_for
+from tensorflow_hs.transforms.activity import or_zeros, plus, unrounded, zeros_for
 from tensorflow_hs.transforms.control.loop import Loop, joined
 from tensorflow_hs.transforms.control.residuals import check_not_through, recorded
 from tensorflow_hs.transforms.forward import Tangent, pushforward, tensors_among
@@ -53,14 +56,16 @@ def pull_back(
         slopes = backward(*arguments, *residuals, *totals[: len(seeded)], *itertools.starmap(unpadded, dy_rows.items()))
         return [
             *(or_zeros(slopes[at], total) for at, total in zip(seeded, totals)),
-            *(plus(total, slopes[at]) for at, total in zip(d_constants, totals[len(seeded) :])),
+            *(plus(total, unrounded(slopes[at])) for at, total in zip(d_constants, totals[len(seeded) :])),
             *(slopes[at] for at in d_xs),
         ]
 
-    starts = [*(or_zeros(dys[at], ys[at]) for at in seeded), *(zeros_for(inputs[at]) for at in d_constants)]
+    starts = [*(or_zeros(dys[at], ys[at]) for at in seeded), *(unrounded(zeros_for(inputs[at])) for at in d_constants)]
     parts = [starts, [*joined(stacks), *xs], constants]
     outputs = scan(step, parts, loop.steps(inputs, ys), reverse=not loop.reverse, growing=loop.growing)
     found = dict(zip([*seeded, *d_constants, *d_xs], outputs))
+    halves = [at for at in d_constants if backward.graph.types[str(flows[at])].dtype == np.float16]
+    found |= {at: cast(found[at], np.float16) for at in halves}
     return [found.get(at) for at in range(len(inputs))]
 
 
