@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import tensorflow_hs as hs
 
-pytestmark = pytest.mark.oracle
+pytestmark = [pytest.mark.oracle, pytest.mark.filterwarnings("ignore:.*with a mask attached")]
 
 RNG = np.random.default_rng(0)
 X, MEMORY = np.float32(RNG.normal(size=(2, 5, 6))), np.float32(RNG.normal(size=(2, 3, 6)))
