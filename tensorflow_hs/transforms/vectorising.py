@@ -14,6 +14,7 @@ from tensorflow_hs.building.apply import apply_many
 from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.function import ControlFlow, FunctionGraph
+from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.shapes import is_static
 from tensorflow_hs.graph.types import TensorType
@@ -71,7 +72,7 @@ def _by_rule(node: NodeDef, inputs: Sequence[Batched], wanted: Sequence[bool]) -
     op, tensors, mapped = node.definition, [x.tensor for x in inputs], [x.mapped for x in inputs]
     if isinstance(op, ControlFlow):
         return list(op.vectorised(batch, inputs, wanted))
-    if op.knows_values:  # it asks for a shape, which all the examples have in common
+    if op.knows_values and type(op).batch is Op.batch:  # it asks for a shape, which is the same for all examples
         examples = [broadcast_to(0, shape(x)[1:]) if flag else x for x, flag in inputs]
         found = [Batched(y, False) for y in apply_many(op, *examples)]
     elif isinstance(op, IdentityN):

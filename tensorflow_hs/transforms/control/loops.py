@@ -55,7 +55,8 @@ class Scan(_Transformable):
     def outputs(self) -> int:
         return len(self.body.results)
 
-    def _length(self, inputs: Sequence[TensorType]) -> int | None:
+    def length_for(self, inputs: Sequence[TensorType]) -> int | None:
+        """The number of steps on inputs of these types, if that is known."""
         lengths = [self.length]
         for x in self.parts(inputs)[1]:
             if x.rank == 0:
@@ -70,8 +71,10 @@ class Scan(_Transformable):
             raise ShapeError(f"needs one length of 0 or more for all its xs, but got {' and '.join(map(str, known))}.")
         return known[0] if known else None
 
+    _length = length_for
+
     def infer(self, *inputs: TensorType) -> list[TensorType]:
-        return self.output_types(inputs, self._length(inputs))
+        return self.output_types(inputs, self.length_for(inputs))
 
     def untyped(self) -> list[TensorType]:
         types = [node.types[0] for node in self.body.parameters]
@@ -79,7 +82,7 @@ class Scan(_Transformable):
         return self.output_types([*starts, *(TensorType(x.dtype, None) for x in rows), *constants], self.length)
 
     def run(self, call: Call, *inputs: Any) -> list[Any]:
-        xs, length = self.parts(inputs)[1], self._length([TensorType(x.dtype, x.shape, x) for x in inputs])
+        xs, length = self.parts(inputs)[1], self.length_for([TensorType(x.dtype, x.shape, x) for x in inputs])
         rows = ([x[at, ...] for x in xs] for at in range(length or 0)[:: -1 if self.reverse else 1])
         outputs: list[Any] = self.run_steps(call, inputs, lambda _: next(rows, None))[0]
         return outputs
