@@ -14,6 +14,7 @@ from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.order import ancestors
 from tensorflow_hs.graph.records import ControlNode, node_name
 from tensorflow_hs.monad.action import checked, is_function
+from tensorflow_hs.ops.assignment import Declaration
 from tensorflow_hs.ops.sources import identity
 from tensorflow_hs.ops.variables import as_variable
 from tensorflow_hs.train.trainable import is_trainable
@@ -79,7 +80,8 @@ def to_train(function: str, minimizer: Minimizer, variables: Variables) -> dict[
     chosen: dict[Variable | Ref, Any] = {}
     for key, x in given:
         variable = x if isinstance(x, Ref) else as_variable(x)
-        if not isinstance(variables, Mapping) or is_trainable(rendered(variable)[0]):
+        node = rendered(variable)[0]
+        if not isinstance(variables, Mapping) or not isinstance(node.definition, Declaration) or is_trainable(node):
             chosen.setdefault(variable, key)
     if not is_function(minimizer):
         raise not_a_tensor(minimizer, "a minimizer, such as `gradient_descent(0.01)`")
