@@ -120,7 +120,7 @@ class Library:
                 raise FormatError(f"the {node.op} node {node.name!r} lacks one of the functions {keys}.")
             functions = [name for key in keys for name in names[key]]
             attr = dict(zip(keys, functions)) if op == "While" else {"branches": functions}
-            types = {key: node.attr[key] for key in ("T", "Tout", "output_shapes") if key in node.attr}
+            types = {key: node.attr[key] for key in ("T", "Tcond", "Tin", "Tout", "output_shapes") if key in node.attr}
             return NodeDef(node.name, op, node.input, node.device, {**attr, **types})
         return replace(node, unknown=self._remainder) if names and node.unknown is None else node
 

@@ -10,7 +10,7 @@ from tensorflow_hs.formats.signatures import signature_of
 from tensorflow_hs.graph.op import Undefined, find_op
 from tensorflow_hs.graph.records import NodeDef
 
-_NOT_ON_TENSORFLOW = re.compile(r"(Eager)?PyFunc.*|TensorArrayGrad.*|Stack(Push|Pop)?(V2)?|(Ref)?(Enter|Exit)")
+_NOT_ON_TENSORFLOW = re.compile(r"(Eager)?PyFunc.*|TensorArray.*|Stack(Push|Pop)?(V2)?|(Ref)?(Enter|Exit)")
 """Those that call the Python of the file's maker, and what is left of a TensorFlow 1 loop once it is converted."""
 
 

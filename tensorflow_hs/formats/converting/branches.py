@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from tensorflow_hs.building.apply import apply
-from tensorflow_hs.building.monad import Build
+from tensorflow_hs.building.monad import Build, BuildDo
 from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.formats.converting.bodies import Body, recipe
-from tensorflow_hs.formats.converting.making import called, typed
+from tensorflow_hs.formats.converting.making import all_typed, called
 from tensorflow_hs.formats.ops.strings import StringLength
 from tensorflow_hs.graph.dtypes import BOOL, INT32, STRING
 from tensorflow_hs.graph.records import NodeDef
@@ -25,7 +25,6 @@ from tensorflow_hs.transforms.control.forms import cond_m
 
 def truth_of(x: Tensor) -> Tensor:
     """In TensorFlow a scalar is true unless it is 0 or "", and any other tensor unless it is empty."""
-    x = typed(x, BOOL)
     if x.shape:
         return size(x) > 0
     flag = cast(apply(StringLength(), x) if x.dtype == STRING else x, BOOL)
@@ -42,12 +41,16 @@ def branching(node: NodeDef) -> NodeDef:
     """The recipe for an `If`, whose branches are that for false and that for true, or for a `Case`."""
     branches = [body if body.results else with_a_result(body) for body in node.attr["branches"]]
 
-    def make(chooser: Tensor, *arguments: Tensor) -> Build[Sequence[Tensor]]:
+    @Build.do
+    def make(*inputs: Tensor) -> BuildDo[Sequence[Tensor]]:
+        dtypes = [node.attr.get("Tcond", BOOL if node.op == "If" else INT32), *node.attr.get("Tin", ())]
+        chooser, *arguments = yield from all_typed(inputs, dtypes)
         calls = [functools.partial(called, body, arguments, node.attr.get("Tout", ())) for body in branches]
         if node.op == "If":
-            return cond_m(truth_of(chooser), calls[1], calls[0])
-        index = typed(chooser, INT32)
-        return _search(where(index < 0, len(calls), index), calls, 0)  # The last branch is also the default.
+            return (yield from cond_m(truth_of(chooser), calls[1], calls[0]))
+        return (
+            yield from _search(where(chooser < 0, len(calls), chooser), calls, 0)
+        )  # The last branch is also the default.
 
     return recipe(node, make)
 

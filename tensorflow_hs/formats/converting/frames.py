@@ -23,6 +23,7 @@ from tensorflow_hs.graph.records import NodeDef, node_name, spell
 ENTERS, EXITS = ("Enter", "RefEnter"), ("Exit", "RefExit")
 MERGES, SWITCHES = ("Merge", "RefMerge"), ("Switch", "RefSwitch")
 NEXTS = ("NextIteration", "RefNextIteration")
+FOR_GRADIENTS = ("StackPush", "StackPushV2", "StackPop", "StackPopV2", "TensorArrayGradV3", "TensorArrayGradWithShape")
 
 
 class _Variable(NamedTuple):
@@ -101,19 +102,20 @@ class _Frame:
     def loops(self) -> Iterator[NodeDef]:
         """The `While`, and its results under the names of the `Exit`s.
 
-        In a graph for training a loop also fills stacks for its gradient, which cannot run. That is a second loop.
+        In a graph for training a loop also fills stacks for its gradient, which cannot run. That part is left out.
         """
         leaving = [variable for variable in self._variables.values() if variable.exits]
         if leaving and len(self._conditions) != 1:
             raise self._bad(f"it has {len(self._conditions)} LoopCond nodes")
-        stacking = needed(
-            lambda name: [user.name for user in self._users[name] if user.name in self._nodes],
-            [node.name for node in self._nodes.values() if is_raw(node, "StackPush", "StackPushV2")],
-        )
-        stuck = set(stacking)
-        for wanted in ([x for x in leaving if x.now not in stuck], [x for x in leaving if x.now in stuck]):
-            if wanted:
-                yield from self._loop(wanted)
+        blamed = [node for node in self._nodes.values() if is_raw(node, *FOR_GRADIENTS)]
+        stuck = {
+            *needed(lambda name: [x.name for x in self._users[name] if x.name in self._nodes], (x.name for x in blamed))
+        }
+        if wanted := [variable for variable in leaving if variable.now not in stuck]:
+            yield from self._loop(wanted)
+        for variable in leaving:
+            if variable.now in stuck:
+                yield from (NodeDef(x.name, blamed[0].op, data(variable.enter)) for x in variable.exits)
 
     def _loop(self, wanted: list[_Variable]) -> Iterator[NodeDef]:
         [condition] = self._conditions

@@ -30,9 +30,9 @@ from tensorflow_hs.formats.converting.branches import branching, truth_of, with_
 from tensorflow_hs.formats.converting.carrying import looped
 from tensorflow_hs.formats.converting.counting import Counters, Limit, first_values, integer_in
 from tensorflow_hs.formats.converting.dense_lists import STACKS, Dense, dense_form, filled, fresh, on_tensor, with_shape
-from tensorflow_hs.formats.converting.making import called, typed
+from tensorflow_hs.formats.converting.making import all_typed, called
 from tensorflow_hs.formats.ops.lists import list_of, shape_in
-from tensorflow_hs.graph.dtypes import INT32, INT64, RESOURCE, VARIANT
+from tensorflow_hs.graph.dtypes import BOOL, INT32, INT64, RESOURCE, VARIANT
 from tensorflow_hs.graph.records import NodeDef, spell
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.casting import cast
@@ -150,7 +150,7 @@ class _Loop:
 
     @Build.do
     def _made(self, tensors: Mapping[str, Tensor]) -> BuildDo[list[Tensor]]:
-        starts = [typed(tensors[name], dtype) for name, dtype in zip(self._starts, self._dtypes)]
+        starts = yield from all_typed([tensors[name] for name in self._starts], self._dtypes)
         step, dtypes = self._step(), [self._dtypes[at] for at in self._carried] or [None]
         dtypes += [x for write in self._writes.values() for x in (write.node.attr.get("element_dtype"), INT32)]
 
@@ -159,7 +159,7 @@ class _Loop:
             return [now.get(at, x) for at, x in enumerate(starts)]
 
         def going(carries: Sequence[Tensor]) -> Build[Tensor]:
-            return called(self._cond, variables(carries)).map(lambda results: truth_of(results[0]))
+            return called(self._cond, variables(carries), [BOOL]).map(lambda results: truth_of(results[0]))
 
         steps = (yield from _steps(self._cond, self._limits, starts)) if self._limits else None
         xs = (yield from self._rows(tensors, starts, steps)) if steps is not None else []

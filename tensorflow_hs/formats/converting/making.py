@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -86,18 +87,23 @@ def called(body: Body, arguments: Sequence[Tensor], dtypes: Sequence[object] = (
     ]
     yield from made({node.name: node for node in nodes}, {})
     found = yield from Build.traverse(tensor_from_name, [names[result] for result in body.results])
-    results = [*map(typed, found, dtypes), *found[len(dtypes) :]]
+    results = yield from all_typed(found, dtypes)
     if body.effects:
         waits = [node_name(names[effect]) for effect in body.effects]
         results[0] = yield from with_node_dependencies(waits, render(results[0]).map(identity).bind(render))
     return results
 
 
-def typed(x: Tensor, dtype: object) -> Tensor:
-    """What an op with no definition gives has no dtype here, though a carry or a branch's result needs one."""
-    if x.dtype is not None or not isinstance(dtype, np.dtype):
-        return x
-    return apply(Cast(dtype), x, params=op_attr("SrcT", dtype))
+def typed(x: Tensor, dtype: object) -> Build[Tensor]:
+    """What an op with no definition gives has no dtype here, though what goes into a body or out of one needs it."""
+    if x.dtype is not None:
+        return Build.from_value(x)
+    return render(apply(Cast(dtype), x, params=op_attr("SrcT", dtype)) if isinstance(dtype, np.dtype) else identity(x))
+
+
+def all_typed(xs: Sequence[Tensor], dtypes: Sequence[object]) -> Build[list[Tensor]]:
+    """The dtypes may be fewer than the tensors."""
+    return Build.sequence(map(typed, xs, itertools.chain(dtypes, itertools.repeat(None))))
 
 
 def _without_idle_waits(body: Body) -> Body:

@@ -14,7 +14,7 @@ from tensorflow_hs.building.apply import apply, apply_many
 from tensorflow_hs.building.op_def import op_attr
 from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import BuildError
-from tensorflow_hs.formats.converting.bodies import Body, Nodes, controls, data, effect_of, in_order, is_raw, recipe
+from tensorflow_hs.formats.converting.bodies import Body, Nodes, data, effect_of, in_order, is_raw, recipe
 from tensorflow_hs.formats.ops.identities import PreventGradient
 from tensorflow_hs.graph.dtypes import INEXACT
 from tensorflow_hs.graph.op import Effect, definition_of, find_op
@@ -45,14 +45,14 @@ def _overridden(node: NodeDef) -> Iterator[NodeDef]:
     )
     if isinstance(body, Body):
         yield recipe(node, functools.partial(_custom, name, why, body, len(node.attr["T"]), node.attr["_places"]))
-    elif op is not None and not op.takes_ref:
-        guards = [NodeDef(f"{node.name}.input_{at}", "PreventGradient", [x]) for at, x in enumerate(data(node))]
-        yield from (recipe(guard, functools.partial(_refusing, why)) for guard in guards)
-        yield replace(node, input=[*(guard.name for guard in guards), *controls(node)])
+    elif op is not None and not op.gives_ref and (count := definition_of(node.op, node.attr, None, None).outputs) != 0:
+        yield (forward := replace(node, name=f"{node.name}.forward"))
+        outputs = [spell(forward.name, index) for index in range(count or 1)]
+        yield recipe(replace(node, input=outputs), functools.partial(_refusing, why))
 
 
-def _refusing(why: str, x: Tensor) -> list[Tensor]:
-    return [apply(PreventGradient(why), x) if x.dtype is not None and x.dtype.kind in INEXACT else x]
+def _refusing(why: str, *outputs: Tensor) -> list[Tensor]:
+    return [apply(PreventGradient(why), y) if y.dtype is not None and y.dtype.kind in INEXACT else y for y in outputs]
 
 
 def _custom(name: str, why: str, body: Body, count: int, places: Sequence[int], *inputs: Tensor) -> list[Tensor]:

@@ -143,7 +143,12 @@ class _Branches:
         dtypes = [[merge.attr.get("T"), INT32][: 1 + (f"{merge.name}:1" in used)] for merge in choice.merges]
         name, first = f"{choice.merges[0].name}.choice", 0
         waits = [x for x in outside if x[0] == "^"]
-        attr = {"branches": branches, "Tout": [dtype for each in dtypes for dtype in each]}
+        declared = {source: self._nodes[node_name(x)].attr.get("T") for x, source in entering.items()}
+        attr = {
+            "branches": branches,
+            "Tin": [*map(declared.get, arguments)],
+            "Tout": [x for each in dtypes for x in each],
+        }
         yield NodeDef(name, "If", [choice.predicate, *arguments, *waits], choice.merges[0].device, attr)
         for merge, each in zip(choice.merges, dtypes):
             op, outputs = "IdentityN" if each[1:] else "Identity", [spell(name, first + at) for at in range(len(each))]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from immutables import Map
+from rpds import HashTrieMap
 
 from tensorflow_hs.building.apply import apply, apply_many
 from tensorflow_hs.building.tensor import Tensor
@@ -30,7 +30,7 @@ from tensorflow_hs.ops.joins import concat
 from tensorflow_hs.ops.searches import Unique
 from tensorflow_hs.ops.shapes import shape_of, size_along
 
-_LIST = TensorType(VARIANT, ())
+LIST = TensorType(VARIANT, ())
 ANY_SHAPE = -1
 """What an input for the shape of the elements is when not even their rank is known."""
 
@@ -38,7 +38,7 @@ ANY_SHAPE = -1
 @dataclass(frozen=True, eq=False)
 class TensorList:
     size: int = 0
-    items: Map[int, Array] = Map()
+    items: HashTrieMap[int, Array] = HashTrieMap()
     shape: Shape = None
     """What every element's shape must fit."""
 
@@ -52,13 +52,13 @@ class TensorList:
         return np.array((self,), VARIANT)
 
     def written(self, indices: Iterable[int], items: Iterable[Any], *, grows: bool) -> TensorList:
-        size, changes = self.size, self.items.mutate()
+        size, changes = self.size, {}
         for index, item in zip(indices, items):
             size = max(size, index + 1) if grows else size
             self._check(index, size)
             merge(self.shape, np.shape(item))
             changes[index] = item.copy()  # An engine may use the memory of an input again.
-        return TensorList(size, changes.finish(), self.shape)
+        return TensorList(size, self.items.update(changes), self.shape)
 
     def read(self, indices: Sequence[int], dtype: DType, shape: Shape) -> list[Array]:
         """An element that is not set takes the shape that the list, the reader and the other elements agree on."""
@@ -91,17 +91,21 @@ class TensorList:
     def resized(self, size: int) -> TensorList:
         if size < 0:
             raise ShapeError(f"needs a size of 0 or more, but got {size}.")
-        kept = self.items.mutate()
+        kept = self.items
         for index in range(size, self.size) if self.size - size < len(kept) else [x for x in self.items if x >= size]:
-            kept.pop(index, None)
-        return TensorList(size, kept.finish(), self.shape)
+            kept = kept.discard(index)
+        return TensorList(size, kept, self.shape)
 
     def _check(self, index: int, size: int) -> None:
         if not 0 <= index < size:
             raise RunError(f"got the index {index}, which is out of bounds for a list of {size}.")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, TensorList) and self.size == other.size and key_of(self.items) == key_of(other.items)
+        return (
+            isinstance(other, TensorList)
+            and self.size == other.size
+            and key_of(dict(self.items.items())) == key_of(dict(other.items.items()))
+        )
 
     def __add__(self, other: object) -> TensorList:
         """For `AddN`: element by element, in the time of the one with fewer set."""
@@ -115,14 +119,14 @@ class TensorList:
 
     def __mul__(self, zero: int) -> TensorList:
         """For `ZerosLike`."""
-        return replace(self, items=Map())
+        return replace(self, items=HashTrieMap())
 
 
 def _sum(a: Array, b: Array) -> Array:
     return (TensorList.of(a) + TensorList.of(b)).boxed() if a.dtype == VARIANT else np.asarray(a + b)
 
 
-def _rows(x: Array) -> Iterable[Array]:
+def each_row(x: Array) -> Iterable[Array]:
     return (x[at, ...] for at in range(len(x)))
 
 
@@ -152,7 +156,7 @@ class ListOp(Op, abstract=True):
         return self.result(*inputs)
 
     def result(self, *inputs: Any, **_: Any) -> Any:
-        return _LIST
+        return LIST
 
     def gradient(self, *tensors: Any, **_: Any) -> Any:
         return [None] * (len(tensors) - 2)
@@ -162,7 +166,7 @@ def _length(x: Tensor) -> Tensor:
     return apply(TensorListLength(), x)
 
 
-def _resized(x: Tensor, size: Tensor | int) -> Tensor:
+def with_length(x: Tensor, size: Tensor | int) -> Tensor:
     return apply(TensorListResize(), x, size)
 
 
@@ -213,7 +217,7 @@ class TensorListResize(ListOp):
         return TensorList.of(x).resized(size.item()).boxed()
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, size: Tensor) -> Gradients:
-        return [_resized(dy, _length(x)), None]
+        return [with_length(dy, _length(x)), None]
 
 
 class TensorListGetItem(Typed):
@@ -229,7 +233,7 @@ class TensorListGetItem(Typed):
         return [apply(TensorListSetItem(), zeros_like(x), index, dy), None, None]
 
 
-def _item_like(item: Tensor, x: Tensor, index: Tensor | int) -> Tensor:
+def item_like(item: Tensor, x: Tensor, index: Tensor | int) -> Tensor:
     return apply(TensorListGetItem(item.type.dtype), x, index, shape_of(item))
 
 
@@ -243,9 +247,9 @@ class TensorListSetItem(ListOp):
         return TensorList.of(x).written([index.item()], [item], grows=self.resize_if_index_out_of_bounds).boxed()
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, index: Tensor, item: Tensor) -> Gradients:
-        dy = _resized(dy, _length(y))
+        dy = with_length(dy, _length(y))
         rest = apply(TensorListSetItem(), dy, index, zeros_like(item))
-        return [_resized(rest, _length(x)), None, _item_like(item, dy, index)]
+        return [with_length(rest, _length(x)), None, item_like(item, dy, index)]
 
 
 class TensorListPushBack(ListOp):
@@ -256,7 +260,7 @@ class TensorListPushBack(ListOp):
         return old.written([old.size], [item], grows=True).boxed()
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, item: Tensor) -> Gradients:
-        return [_resized(dy, _length(x)), _item_like(item, _resized(dy, _length(y)), _length(x))]
+        return [with_length(dy, _length(x)), item_like(item, with_length(dy, _length(y)), _length(x))]
 
 
 class TensorListPopBack(Typed):
@@ -264,7 +268,7 @@ class TensorListPopBack(Typed):
     outputs = 2
 
     def result(self, x: TensorType, shape: TensorType) -> list[TensorType]:
-        return [_LIST, TensorType(self.element_dtype, shape_in(shape))]
+        return [LIST, TensorType(self.element_dtype, shape_in(shape))]
 
     def kernel(self, x: Array, shape: Array) -> list[Array]:
         old = TensorList.of(x)
@@ -272,7 +276,7 @@ class TensorListPopBack(Typed):
         return [old.resized(old.size - 1).boxed(), last]
 
     def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], x: Tensor, shape: Tensor) -> Gradients:
-        return [apply(TensorListPushBack(), _resized(dy[0], _length(y[0])), dy[1]), None]
+        return [apply(TensorListPushBack(), with_length(dy[0], _length(y[0])), dy[1]), None]
 
 
 @dataclass(frozen=True)
@@ -297,10 +301,12 @@ class TensorListFromTensor(ListOp):
     type_attrs: ClassVar[Mapping[str, int]] = {"element_dtype": 0, "shape_type": 1}
 
     def kernel(self, x: Array, shape: Array) -> Array:
-        return TensorList(shape=merge(_shape(shape), x.shape[1:])).written(range(len(x)), _rows(x), grows=True).boxed()
+        return (
+            TensorList(shape=merge(_shape(shape), x.shape[1:])).written(range(len(x)), each_row(x), grows=True).boxed()
+        )
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, shape: Tensor) -> Gradients:
-        return [apply(TensorListStack(x.type.dtype), _resized(dy, size_along(x, 0)), shape_of(x)[1:]), None]
+        return [apply(TensorListStack(x.type.dtype), with_length(dy, size_along(x, 0)), shape_of(x)[1:]), None]
 
 
 def list_of(x: Tensor) -> Tensor:
@@ -331,12 +337,12 @@ class TensorListScatterIntoExistingList(ListOp):
     def kernel(self, x: Array, items: Array, indices: Array) -> Array:
         if indices.shape != items.shape[:1]:
             raise ShapeError(f"needs an index for each row of {show(items.shape)}, but got {show(indices.shape)}.")
-        return TensorList.of(x).written(indices.tolist(), _rows(items), grows=True).boxed()
+        return TensorList.of(x).written(indices.tolist(), each_row(items), grows=True).boxed()
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, items: Tensor, indices: Tensor) -> Gradients:
-        dy = _resized(dy, _length(y))
+        dy = with_length(dy, _length(y))
         rest = apply(TensorListScatterIntoExistingList(), dy, zeros_like(items), indices)
-        return [_resized(rest, _length(x)), _items_like(items, dy, indices), None]
+        return [with_length(rest, _length(x)), _items_like(items, dy, indices), None]
 
 
 def _items_like(items: Tensor, x: Tensor, indices: Tensor) -> Tensor:
@@ -352,7 +358,7 @@ class TensorListScatterV2(ListOp):
         return TensorListScatterIntoExistingList().kernel(empty.boxed(), items, indices)
 
     def gradient(self, dy: Tensor, y: Tensor, items: Tensor, indices: Tensor, *others: Tensor) -> Gradients:
-        return [_items_like(items, _resized(dy, _length(y)), indices), None, *[None] * len(others)]
+        return [_items_like(items, with_length(dy, _length(y)), indices), None, *[None] * len(others)]
 
 
 class TensorListScatter(TensorListScatterV2):
@@ -394,45 +400,4 @@ class TensorListSplit(ListOp):
 
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, shape: Tensor, lengths: Tensor) -> Gradients:
         each = concat([[-1], shape_of(x)[1:]], 0)
-        return [apply_many(TensorListConcatV2(x.type.dtype), _resized(dy, _length(y)), each, lengths)[0], None, None]
-
-
-# TensorFlow's own gradient of an `If` passes on what the branch computed as an optional, which is here a list.
-
-
-class OptionalFromValue(ListOp):
-    lists = ()
-
-    def attrs(self, *inputs: TensorType) -> dict[str, Any]:
-        return {"Toutput_types": tuple(x.dtype for x in inputs)}
-
-    def kernel(self, *parts: Array) -> Array:
-        return TensorList().written(range(len(parts)), parts, grows=True).boxed()
-
-    def gradient(self, dy: Tensor, y: Tensor, *parts: Tensor) -> Gradients:
-        return [_item_like(part, _resized(dy, len(parts)), at) for at, part in enumerate(parts)]
-
-
-class OptionalNone(OptionalFromValue):
-    def attrs(self, *inputs: TensorType) -> dict[str, Any]:
-        return {}
-
-
-@dataclass(frozen=True)
-class OptionalGetValue(ListOp):
-    output_types: tuple[DType, ...]
-    output_shapes: tuple[Shape, ...]
-
-    @property
-    def outputs(self) -> int:
-        return len(self.output_types)
-
-    def result(self, x: TensorType) -> list[TensorType]:
-        return [TensorType(dtype, as_shape(shape)) for dtype, shape in zip(self.output_types, self.output_shapes)]
-
-    def kernel(self, x: Array) -> list[Array]:
-        types = enumerate(self.result(_LIST))
-        return [TensorList.of(x).read([at], each.dtype, each.shape)[0] for at, each in types]
-
-    def gradient(self, dy: Sequence[Tensor], y: Sequence[Tensor], x: Tensor) -> Gradients:
-        return [apply(OptionalFromValue(), *dy)]
+        return [apply_many(TensorListConcatV2(x.type.dtype), with_length(dy, _length(y)), each, lengths)[0], None, None]

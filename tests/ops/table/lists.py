@@ -56,7 +56,19 @@ def an_optional(rows, item):
     return [*parts, hs.rank(raw("OptionalNone")())]
 
 
+def ragged(batched):
+    def there_and_back(outer, inner, values):
+        packed = raw("RaggedTensorToVariant", batched_input=batched)(outer, inner, values)
+        ranks = {"input_ragged_rank": 2 - batched, "output_ragged_rank": 2}
+        return raw("RaggedTensorFromVariant", 3, **ranks, Tvalues=values.dtype)(packed)
+
+    arrays = [np.int64([0, 2, 2, 3]), np.int64([0, 1, 1, 3]), ROWS]
+    return Case(f"ragged_{'rows' if batched else 'whole'}", there_and_back, arrays, order=0)
+
+
 CASES = [
+    ragged(False),
+    ragged(True),
     *[Case(f.__name__, f, [ROWS, ITEM]) for f in [an_old_list_keeps_its_elements, pushed_and_popped]],
     *[Case(f.__name__, f, [ROWS, draw(2, 2)]) for f in [gathered_and_scattered, split_and_joined]],
     Case("elements_that_are_not_set_are_zeros", elements_that_are_not_set_are_zeros, [ITEM]),
