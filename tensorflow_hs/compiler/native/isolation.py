@@ -22,7 +22,7 @@ _local = threading.local()
 
 
 def isolated(job: Callable[[], A]) -> A:
-    """Does the job on another thread, one job at a time. If the wait is interrupted, the job goes on to its end."""
+    """Does the job on another thread, one job at a time. Ctrl-C takes effect when it has ended."""
     if hasattr(_local, "is_isolated"):
         return job()
     results: list[A] = []
@@ -44,7 +44,11 @@ def isolated(job: Callable[[], A]) -> A:
     except RuntimeError:  # no thread may start while Python exits, or past the system's limit
         with _working:
             return job()
-    done.acquire()
+    try:
+        done.acquire()
+    except BaseException:
+        _wait_for_the_job()  # a second Ctrl-C, in an import that races with the job's, could leave Python's lock held
+        raise
     if errors:
         raise errors.pop()
     return results.pop()
@@ -60,12 +64,11 @@ def start_thread(target: Callable[[], object]) -> None:
             _thread.stack_size(usual)
 
 
-@atexit.register
 def _wait_for_the_job() -> None:
-    """LLVM's globals must not be destroyed while it works."""
     with _working:
         pass
 
 
+atexit.register(_wait_for_the_job)  # LLVM's globals must not be destroyed while it works
 if hasattr(os, "register_at_fork"):  # so that no child inherits a job, or an import, that is half done
     os.register_at_fork(before=_working.acquire, after_in_parent=_working.release, after_in_child=_working.release)

@@ -24,7 +24,7 @@ ARRAY_DATA = object.__basicsize__
 @cache
 def can_run_machine_code() -> bool:
     """False without the `fast` extra. With it, any other obstacle gives a warning, once."""
-    if not _has_llvmlite():
+    if not isolated(_has_llvmlite):
         return False
     try:
         _check_layout()
