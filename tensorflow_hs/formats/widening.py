@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -29,8 +29,12 @@ def widened(node: NodeDef, graph: Mapping[str, NodeDef]) -> list[NodeDef]:
 
     The last has the node's name and outputs. Mostly it is the node itself, and the only one.
     """
+    return widened_for(node, [graph[x.name].output_type(x.index).dtype for x in map(Output.parse, node.operands)])
+
+
+def widened_for(node: NodeDef, given: Sequence[DType]) -> list[NodeDef]:
+    """The same, for a node whose inputs have these dtypes."""
     signature, op = signature_of(node.op), node.definition
-    given = [graph[x.name].output_type(x.index).dtype for x in map(Output.parse, node.operands)]
     if signature is None or not op.built_in or op.effect is not Effect.NONE or any(x is None for x in given):
         return [node]
     wider = _stand_ins(node.op, tuple((key, x) for key, x in node.attr.items() if isinstance(x, np.dtype)))

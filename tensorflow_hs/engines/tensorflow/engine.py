@@ -70,7 +70,7 @@ class TensorFlowEngine:
             where = f"The cluster at {self.target} has lost a task, or" if self.target else "The run"
             return RunError(f"{where} did not finish within `timeout`, {self.timeout} s. TensorFlow says: {first}")
         names = [*re.findall(r"\{\{node (\S+?)\}\}", text), error.op.name if error.op is not None else None]
-        node = next((mirror.ours[name] for name in names if name in mirror.ours), None)
+        node = next(filter(None, map(mirror.node_behind, filter(None, names))), None)
         if node is None:
             return RunError(f"TensorFlow failed: {first}")
         if node.operands and (failure := self.abandoned.get(node.operands[0])):
@@ -116,7 +116,8 @@ class TensorFlowExecutable:
     def _bind(self) -> None:
         plan, engine = self.plan, self.engine
         with engine.lock, engine.translated(mirror := engine.mirror):
-            ops = mirror.operations(self.graph, [*plan.fetches, *plan.feeds, *(f"^{name}" for name in plan.targets)])
+            roots = [*plan.fetches, *plan.feeds, *(f"^{name}" for name in plan.targets)]
+            ops = mirror.operations(self.graph, roots, plan.nodes)
         try:
             self.fetches = [ops[x.name].outputs[x.index] for x in map(Output.parse, plan.fetches)]
             self.feeds = [ops[x.name].outputs[x.index] for x in map(Output.parse, plan.feeds)]
