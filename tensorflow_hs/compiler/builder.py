@@ -91,7 +91,7 @@ class Builder:
 
     def sizes(self, sizes: Any, dtype: DType) -> View:
         """A few integers, some of which may vary."""
-        array = np.array(sizes, object)
+        array = np.array(sizes, object).astype(bool if dtype.kind == "b" else object)
         if not varies(*array.flat):
             return self.constant(array.astype(np.int64).astype(dtype))
         key = (dtype, array.shape, repr(array.tolist()))
@@ -169,14 +169,18 @@ class Builder:
         if self.native and a.dtype.kind == "f" and a.dtype.itemsize >= 4:
             if depth == 1:
                 return self.map(np.multiply, [a, b], a.dtype)
-            if len(shape) == 2 and shape[1] == 1:  # one column would fill one lane of each vector
-                x, y, axis = (_turned(a), b, 0) if same(a.strides[0], 1) else (a, _turned(b), 1)
-                return self.reshape(self.reduce(np.add, self.map(np.multiply, [x, y], a.dtype), (axis,)), shape)
+            if shape[-1] == 1:  # one column would fill one lane of each vector
+                if shape[-2] == 1 or batch:
+                    return self.reduce(np.add, self.map(np.multiply, [a, _turned(b)], a.dtype), (len(shape) - 1,))
+                return _turned(self.matmul(_turned(b), _turned(a)))
             if lower(depth) > 4 * DEEPEST or (typical(depth) > 16 * DEEPEST and depth > 4 * DEEPEST):
                 return self._in_parts(*(x.broadcast(batch + x.shape[-2:]) for x in (a, b)))
             # A small matrix is turned once, for all the products that it is in.
-            if not same(b.strides[-1], 1) and (typical(b.size) <= 16 * SMALL or self._is_invariant([b])):
+            is_small = typical(b.size) <= (SMALL if shape[-2] == 1 else 16 * SMALL)
+            if is_small and not same(b.strides[-1], 1):
                 b = self.packed(b)
+            elif self._is_invariant([b]) and not self._is_invariant([a]) and typical(b.size) <= 256 * SMALL:
+                b = self.step(Map, [b], b.shape, b.dtype, np.array)  # which also puts it on a cache line
         return self.step(MatMul, [x.broadcast(batch + x.shape[-2:]) for x in (a, b)], shape, a.dtype)
 
     def _in_parts(self, a: View, b: View) -> View:
@@ -233,8 +237,9 @@ class Builder:
         return self.outside is not None and not any(view.buffer in self.own for view in views)
 
 
-def _turned(matrix: View) -> View:
-    return matrix.transposed((1, 0))
+def _turned(matrices: View) -> View:
+    rank = len(matrices.shape)
+    return matrices.transposed((*range(rank - 2), rank - 1, rank - 2))
 
 
 def _few_sizes(views: Sequence[View], dtype: DType) -> list[Array] | None:

@@ -55,7 +55,8 @@ class Code:
     text: str
     assumptions: tuple[str, ...] = ()
     """What must hold of the sizes that vary, as Python expressions."""
-    calls_kernels: bool = False
+    needs_sizes: bool = False
+    """Whether code for one set of shapes would likely be far quicker."""
 
 
 def recycled(cell: Cell, old: Array) -> Array:
@@ -93,9 +94,9 @@ def emit(program: Program, sizes: int = 0, link: Link | None = None, scratch: Sc
     """The function takes that many sizes which vary, and then the feeds."""
     writer = _Writer(program, sizes, link, scratch or Scratch(), "run")
     run, computes = writer.function_made(), any(not isinstance(step, Native | Read | Write) for step in program.steps)
-    calls = any(isinstance(step, Call) for step in walk(program.steps))
+    needs_sizes = any(isinstance(step, Call) and step.needs_sizes for step in walk(program.steps))
     quiet = np.errstate(all="ignore")(run) if computes else run  # overflow and NaN pass silently
-    return Code(quiet, writer.text, calls_kernels=calls)
+    return Code(quiet, writer.text, needs_sizes=needs_sizes)
 
 
 def _exposed(program: Program) -> set[Buffer]:

@@ -8,13 +8,18 @@ other, but share their terms, so they join one loop too.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
+
+import numpy as np
 
 from tensorflow_hs.compiler.program import Fusion, Map, Program, Reduce, Step, Write
+from tensorflow_hs.compiler.prune import prune
+from tensorflow_hs.compiler.sizes import typical
 from tensorflow_hs.compiler.views import Buffer, View
 
-MOST_STEPS = 48  # longer loops take longer to compile, and gain nothing
+MOST_STEPS = 96  # longer loops take longer to compile, and gain nothing
 MOST_ARRAYS = 32
 
 
@@ -34,7 +39,7 @@ class _Group:
             and self.steps[0].inputs[0].shape == output.shape
             and all(view.is_whole for view in self.inputs if view.buffer is output)
             and len(self.steps) < MOST_STEPS
-            and len(self.inputs) + len(self.outputs) < MOST_ARRAYS
+            and sum(any(view.strides) for view in self.inputs) + len(self.outputs) < MOST_ARRAYS
         )
 
     def step(self) -> Step:
@@ -54,7 +59,7 @@ def fuse(program: Program, fits: Callable[[Map | Reduce], bool]) -> Program:
     for place, step in reversed(list(enumerate(program.steps))):
         is_loop = isinstance(step, Map | Reduce) and fits(step)
         group = None
-        if is_loop and isinstance(step, Map):
+        if is_loop and type(step) is Map:
             (output,) = step.outputs
             first = min(readers[output], key=lambda reader: reader.place)
             choice = updates.get(family(output), first) if output in written else first
@@ -74,6 +79,27 @@ def fuse(program: Program, fits: Callable[[Map | Reduce], bool]) -> Program:
     return replace(program, steps=tuple(group.step() for group in reversed(groups)))
 
 
+def recompute(program: Program) -> Program:
+    """Each map or reduction that reads an outer product gets one of its own, which is cheaper than a trip to memory."""
+    outer: dict[View, Map] = {}
+    steps: list[Step] = []
+    for step in program.steps:
+        inputs = {}
+        for view in dict.fromkeys(step.inputs) if isinstance(step, Map | Reduce) else ():
+            if view in outer:
+                inputs[view] = Buffer(view.dtype, view.shape).whole
+                steps.append(replace(outer[view], outputs=(inputs[view].buffer,)))
+        steps.append(replace(step, inputs=tuple(inputs.get(x, x) for x in step.inputs)) if inputs else step)
+        if type(step) is Map and step.function in (np.multiply, np.add, np.subtract) and _are_small(step.inputs):
+            outer[step.outputs[0].whole] = step
+    return prune(replace(program, steps=tuple(steps))) if outer else program
+
+
+def _are_small(views: Sequence[View]) -> bool:
+    """Whether each repeats its elements several times."""
+    return all(typical(prod(n for n, stride in zip(x.shape, x.strides) if not stride)) >= 4 for x in views)
+
+
 def _families(program: Program) -> Callable[[Buffer], Buffer]:
     """Gives the same buffer for any two that maps link element by element."""
     parent: dict[Buffer, Buffer] = {}
@@ -85,7 +111,7 @@ def _families(program: Program) -> Callable[[Buffer], Buffer]:
         return buffer
 
     for step in program.steps:
-        if isinstance(step, Map):
+        if type(step) is Map:
             (output,) = step.outputs
             parent[output] = output
             for view in step.inputs:

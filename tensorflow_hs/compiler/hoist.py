@@ -24,6 +24,7 @@ from tensorflow_hs.compiler.views import Buffer, View
 FREE_BYTES = 64 << 20
 TIMES_THE_STACKS = 16
 MOST_BYTES = 1 << 30
+WIDE = 64  # elements of a map that fill the vectors in one round
 
 
 def add_loop(b: Builder, loop: Loop) -> list[View]:
@@ -149,9 +150,14 @@ class _Hoisting:
         self.b, self.loop, self.length, self.split, self.body = b, loop, loop.length, split, split.body
         self.stack_of = dict(zip(self.body.feeds[loop.carries :], loop.operands[loop.carries :]))
         """For a buffer of the body, its value in each round. The rows are packed."""
+        self.cheap: list[Step] = []
+        """The steps ahead of the loop that it does again, if it needs them, since that is quicker than to read them."""
 
     def outputs(self) -> list[View]:
         for step in self.split.ahead:
+            is_wide = isinstance(step, Map) and typical(prod(step.outputs[0].shape)) >= WIDE
+            if is_wide and self._key(step) not in self.b.stacks:
+                self.cheap.append(step)
             self._for_all_rounds(step)
         carries = dict(zip(self.split.carries, self._shorter_loop()))
         for step in self.split.behind:
@@ -164,10 +170,13 @@ class _Hoisting:
 
     def _shorter_loop(self) -> list[View]:
         """It offers a stack of every value that it makes. Pruning drops those that nobody takes."""
-        body, inside, carries = self.body, self.split.inside, self.split.carries
-        rows, starts = dict(self.stack_of), [self.loop.inputs[at] for at in carries]
+        body, carries = self.body, self.split.carries
+        inside = [*self.cheap, *self.split.inside]
+        made = {output for step in self.cheap for output in step.outputs}
+        rows = {buffer: stack for buffer, stack in self.stack_of.items() if buffer not in made}
+        starts = [self.loop.inputs[at] for at in carries]
         feeds = [body.feeds[at] for at in carries]
-        offered = [*feeds, *(y for step in inside for y in step.outputs if not y.opaque and y.nbytes)]
+        offered = [*feeds, *(y for step in self.split.inside for y in step.outputs if not y.opaque and y.nbytes)]
         ends = [Buffer(feed.dtype, feed.shape) for feed in feeds]
         stacks = [Buffer(each.dtype, (self.length, *each.shape)) for each in offered]
         results = (*(body.results[at] for at in carries), *(each.whole for each in offered))
@@ -175,7 +184,7 @@ class _Hoisting:
         self.b.add(self.loop.around([shorter], [*starts, *rows.values()], outputs=(*ends, *stacks), carries=len(feeds)))
         self.stack_of.update(zip(offered, (stack.whole for stack in stacks)))
         # The gradient's loop works these out again from the carries, ahead of itself, and will find them here.
-        for step in inside:
+        for step in self.split.inside:
             if self.split.stacks(step) and all(
                 x.buffer in self.stack_of or x.buffer not in self.split.own for x in step.inputs
             ):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorflow_hs.compiler.program import Fusion, Map, Reduce
-from tensorflow_hs.compiler.views import Sizes, merged, packed
+from tensorflow_hs.compiler.program import Fusion, Insert, Map, Reduce
+from tensorflow_hs.compiler.views import Sizes, merged
 from tensorflow_hs.graph.dtypes import DType
 
 
@@ -41,21 +41,26 @@ class Nest:
     operations: tuple[Operation, ...]
     stores: tuple[int, ...]
     reduction: Reduction | None
+    targets: tuple[Sizes, ...] = ()
+    """The strides of each store."""
 
     @classmethod
-    def of(cls, loop: Fusion) -> Nest:
-        """With as few axes as the strides allow."""
-        last = loop.body[-1]
-        axes = merged(last.inputs[0].shape, [*(view.strides for view in loop.inputs), packed(last.outputs[0].shape)])
-        *strides, result_strides = zip(*(each for _, each in axes))
-        maps = [step for step in loop.body if isinstance(step, Map)]
+    def of(cls, loop: Fusion, lead: int = 0) -> Nest:
+        """Without its first `lead` axes, and with as few others as the strides allow."""
+        last, maps = loop.body[-1], [step for step in loop.body if isinstance(step, Map)]
         number = {view: at for at, view in enumerate([*loop.inputs, *(step.outputs[0].whole for step in maps)])}
+        outputs = [output.whole for output in loop.outputs]
+        stores = [number[output] for output in outputs if output in number]
+        views = [*loop.inputs, *outputs[:-1], last.part if isinstance(last, Insert) else outputs[-1]]
+        axes = merged(loop.shape[lead:], [view.strides[lead:] for view in views])
+        strides = list(zip(*(each for _, each in axes)))
         return cls(
             tuple(size for size, _ in axes),
             tuple(zip((view.dtype for view in loop.inputs), strides)),
             tuple(Operation(m.function, tuple(number[view] for view in m.inputs), m.outputs[0].dtype) for m in maps),
-            tuple(number[output.whole] for output in loop.outputs if output.whole in number),
-            Reduction(last.function, number[last.inputs[0]], last.outputs[0].dtype, result_strides)
+            tuple(stores),
+            Reduction(last.function, number[last.inputs[0]], last.outputs[0].dtype, strides[-1])
             if isinstance(last, Reduce)
             else None,
+            tuple(strides[len(loop.inputs) :][: len(stores)]),
         )

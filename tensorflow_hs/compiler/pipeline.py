@@ -13,9 +13,10 @@ import numpy as np
 
 from tensorflow_hs.compiler.blocks import in_blocks
 from tensorflow_hs.compiler.emit import Code, Scratch, emit
-from tensorflow_hs.compiler.fuse import fuse
+from tensorflow_hs.compiler.fuse import fuse, recompute
 from tensorflow_hs.compiler.program import Program
 from tensorflow_hs.compiler.prune import own_results, prune
+from tensorflow_hs.compiler.rows import by_rows
 from tensorflow_hs.compiler.sizes import assuming
 from tensorflow_hs.compiler.slabs import in_slabs
 from tensorflow_hs.compiler.specialise import Context, Lowering, specialise
@@ -68,8 +69,8 @@ def to_numpy(program: Program, sizes: int = 0) -> Code:
 def to_machine_code(program: Program, sizes: int = 0, scratch: Scratch | None = None) -> Code:
     from tensorflow_hs.compiler.native import gather, lower, memory  # noqa: PLC0415  (the `fast` extra)
 
-    program = prune(program)
-    for each in (own_results, in_slabs, expand, partial(fuse, fits=lower.is_supported), lower.lower):
+    program, fused = prune(program).inside_out(recompute), partial(fuse, fits=lower.is_supported)
+    for each in (own_results, in_slabs, expand, lower.as_inserts, fused, by_rows, lower.lower):
         program = program.inside_out(each)
     return emit(gather.gather(program), sizes, memory.link, scratch)
 

@@ -31,6 +31,13 @@ class Map(Step):
 
 
 @dataclass(frozen=True, eq=False)
+class Insert(Map):
+    """A copy into a part of the output. Other steps fill the rest."""
+
+    part: View
+
+
+@dataclass(frozen=True, eq=False)
 class Reduce(Step):
     """`function.reduce`, with `keepdims`."""
 
@@ -79,6 +86,8 @@ class Call(Step):
     label: str
     touches_variables: bool = False
     """Whether it may write one, or wait while another thread does."""
+    needs_sizes: bool = False
+    """Whether code for one set of shapes would likely do far better."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +164,18 @@ class Fusion(Step):
 
     body: tuple[Map | Reduce, ...]
 
+    @property
+    def shape(self) -> Sizes:
+        return self.body[-1].inputs[0].shape
+
+
+@dataclass(frozen=True, eq=False)
+class RowWise(Step):
+    """Loops that are done for one row after another. Each reads, of what the others make, only the same row."""
+
+    loops: tuple[Fusion, ...]
+    rows: int
+
 
 @dataclass(frozen=True, eq=False)
 class Routine(Step):
@@ -165,7 +186,7 @@ class Routine(Step):
     in_place: bool = False
     """Whether an output may lie on top of an input of the same shape that is read whole."""
     offset: int = 0
-    """Where in the output it starts, if several routines fill one buffer."""
+    """Where in the last output it starts, if several routines fill one buffer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,6 +239,8 @@ def describe(step: Step) -> str:
     """What a step does, in a few words."""
     if isinstance(step, Fusion):
         return " ".join(map(describe, step.body))
+    if isinstance(step, RowWise):
+        return f"for each row: {', '.join(map(describe, step.loops))}"
     if isinstance(step, Map):
         return "copy" if step.function is np.array else step.function.__name__
     if isinstance(step, Reduce):

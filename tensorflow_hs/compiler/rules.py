@@ -17,6 +17,7 @@ import numpy as np
 from tensorflow_hs.compiler.sizes import UntraceableError, upper, varies
 from tensorflow_hs.compiler.symbolic import span
 from tensorflow_hs.graph.op import Op
+from tensorflow_hs.ops.division import FloorDiv, FloorMod
 from tensorflow_hs.ops.fills import Fill, OnesLike, ZerosLike
 from tensorflow_hs.ops.gathers import GatherV2, UnsortedSegmentSum
 from tensorflow_hs.ops.joins import SplitV
@@ -89,6 +90,15 @@ def _range(_: Range, start: Any, limit: Any, delta: Any) -> Any:
     count = (limit.item() - start.item() + delta.item() - 1) // delta.item()
     _need(varies(count, start.item()))
     return start + _count_to(count, start, start.dtype) * delta
+
+
+# Arithmetic
+
+
+@rule(FloorDiv, FloorMod)
+def _divided(op: FloorDiv | FloorMod, a: Any, b: Any) -> Any:
+    _need(a.dtype.kind in "iu" and a.size)
+    return Provided((b != 0).all(), a // b if isinstance(op, FloorDiv) else a % b)
 
 
 # Reductions

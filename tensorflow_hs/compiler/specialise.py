@@ -30,6 +30,7 @@ from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.shapes import compatible, is_static
 from tensorflow_hs.graph.types import UNKNOWN, TensorType
 from tensorflow_hs.ops.assignment import Assignment, Declaration, Increment
+from tensorflow_hs.ops.spatial.sliding import Sliding
 from tensorflow_hs.ops.variables import ReadVariableOp
 from tensorflow_hs.running.evaluate import evaluate
 from tensorflow_hs.running.plan import Plan
@@ -270,7 +271,9 @@ class Specialiser:
         # With a handle, the op may write a variable, or wait on a queue while other threads do.
         simple = op.built_in and not isinstance(op, ControlFlow) and not any(x.buffer.opaque for x in views)
         touches = op.effect in (Effect.WRITE, Effect.STATE) and not simple
-        self.builder.add(Call(views, outputs, function, f"{node.op} {node.name}", touches))
+        is_slow = isinstance(op, Sliding) or (op.effect is Effect.NONE and any(output.opaque for output in outputs))
+        needs_sizes = is_slow and any(x.varies or x.buffer.holds_sizes for x in views)
+        self.builder.add(Call(views, outputs, function, f"{node.op} {node.name}", touches, needs_sizes))
         if touches:
             self.contents.clear()
         self.calls[key] = [self.view_of(output) for output in outputs]

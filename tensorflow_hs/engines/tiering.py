@@ -32,6 +32,7 @@ from tensorflow_hs.running.resources import Resources
 
 MOST_SHAPES = 32  # sets of fed shapes that one plan remembers
 LEAST_RUNS = 3
+PATIENCE = 30  # times longer that one set of shapes waits for code of its own, if shared code is nearly as quick
 
 _highest: ContextVar[Tier] = ContextVar("highest", default=Tier.NATIVE)
 
@@ -188,8 +189,7 @@ class Tiered:
         if code is None:
             return None
         cost = estimate(self.plan, pattern.shapes(pattern.examples, like))
-        # Code for one shape is little quicker, unless it can do without a kernel.
-        patience = (4 if code.calls_kernels else 30) * (cost.runs_for(Tier.NATIVE) + LEAST_RUNS)
+        patience = (1 if code.needs_sizes else PATIENCE) * (cost.runs_for(Tier.NATIVE) + LEAST_RUNS)
         for variant in self.variants.values():
             if variant.tier is Tier.NATIVE:  # so that it gets its own code again after a `restore`
                 variant.runs = max(variant.runs, math.ceil(patience))

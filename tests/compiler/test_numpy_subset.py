@@ -216,3 +216,52 @@ def test_code_that_needs_elements_or_may_fail_is_not_traced(function):
 def test_a_mode_of_padding_is_not_taken_for_the_value_to_pad_with():
     with pytest.raises(UntraceableError):
         compiled(lambda x: np.pad(x, 1, "symmetric"), [np.zeros(2, bool)], False)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_a_product_takes_its_factors_in_order_and_so_does_not_overflow(axis, native):
+    x = np.where(np.add.outer(range(300), range(300)) % 2, np.float32(0.5), np.float32(2))
+    check(lambda x: (x * 1.0 + 0).prod(axis), [x], native)
+
+
+def test_a_very_deep_product_is_as_accurate_as_a_sum():
+    pytest.importorskip("llvmlite")
+    a, b = np.full((2, 1_000_003), 0.7, np.float32), np.ones((1_000_003, 3), np.float32)
+    (got,) = compiled(np.matmul, [a, b], True).run(a, b)
+    np.testing.assert_allclose(got, 1_000_003 * np.float64(a[0, 0]), 2e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sizes", [(1, 1203, 150), (3, 21, 4999), (8, 301, 301)], ids=str)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_few_rows_times_a_large_matrix_are_right_however_it_lies(sizes, dtype):
+    pytest.importorskip("llvmlite")
+    rows, depth, columns = sizes
+    inputs = [whole_numbers(*shape, dtype=dtype) for shape in [(rows, depth), (depth, columns), (columns, depth)]]
+    check(lambda a, b, c: [a @ b, a @ c.T, c @ a[0]], inputs, True)
+
+
+def softmax(x):
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def normalised(x):
+    x = x - x.mean(-1, keepdims=True)
+    return x / np.sqrt((x * x).mean(-1, keepdims=True))
+
+
+@pytest.mark.parametrize("function", [softmax, normalised])
+def test_a_softmax_or_a_normalisation_is_one_pass(function):
+    pytest.importorskip("llvmlite")
+    inputs = [whole_numbers(3, 7, 50), whole_numbers(7, 50)]
+    check(lambda x, y: function(x + y), inputs, True, 1e-5, 1e-6)
+    assert compiled(lambda x, y: function(x + y), inputs, True).text.count(" -> ") == 1
+
+
+@pytest.mark.parametrize(
+    "last", [lambda x, s: x - s.T, lambda x, s: x - s[::-1], lambda x, s: (x * s).sum(0), lambda x, s: x.T * s]
+)
+def test_a_loop_that_reads_other_rows_waits_for_all_of_them(last):
+    pytest.importorskip("llvmlite")
+    check(lambda x: last(x, x.sum(1, keepdims=True)), [whole_numbers(40, 40)], True)

@@ -72,7 +72,7 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_and_its_gradient_are_compiled_once_for_all_lengths(name, engine, compiled):
     shape, model = MODELS[name]
-    lengths = [11, 12, 13, 4, 7, 16, 17, 31, 32, 33, 64, 65, 100, 256]
+    lengths = [11, 12, 13, 6, 7, 16, 17, 31, 32, 33, 64, 65, 100, 256]
 
     def results(engine):
         with session_on(engine) as s:
@@ -85,7 +85,7 @@ def test_a_model_and_its_gradient_are_compiled_once_for_all_lengths(name, engine
         for got, each in zip(found, wanted):
             assert_allclose(got, each, 1e-4, 1e-5 * abs(each).max(), strict=True)
     (code,) = compiled
-    assert not code.calls_kernels or (name, engine) == ("picks", "hot-numpy"), code.text  # its argmax is quicker
+    assert "= kernel" not in code.text or (name, engine) == ("picks", "hot-numpy"), code.text  # its argmax is quicker
     assert all(map(predicate(code.assumptions, 1), lengths)), code.assumptions
 
 

@@ -224,7 +224,7 @@ class Vector:
 
 def nearest(lane: int, lanes: int | None) -> Index:
     """The lane, or the last one in use if that comes before it."""
-    return (lanes.count - 1).intrinsic("smin", lane) if lane and isinstance(lanes, Partial) else lane
+    return (lanes.count - 1).intrinsic("smin", lane) if isinstance(lanes, Partial) else lane
 
 
 def _suffix(dtype: DType, lanes: int) -> str:
@@ -261,7 +261,7 @@ class Pointer:
         if lanes == 1 or stride == 1:
             text = f"load {spell(self._stored, lanes)}, ptr {start.name}, align 1"
             return self.f.value(text, self._stored, lanes).astype(self.dtype)
-        vector = start.load().spread(lanes)
+        vector = start.load(nearest(0, partial) * stride).spread(lanes)
         for lane in range(1, lanes if stride else 0):
             element = start.load(nearest(lane, partial) * stride)
             vector = self.f.value(f"insertelement {vector}, {element}, i32 {lane}", self.dtype, lanes)
@@ -377,6 +377,9 @@ class Function:
     @contextmanager
     def when(self, condition: Vector | bool) -> Iterator[None]:
         """An `if`."""
+        if condition is True:
+            yield
+            return
         test = condition if isinstance(condition, Vector) else self.constant(condition, BOOL)
         label = f"if{len(self._body)}"
         self.emit(f"br {test}, label %{label}, label %{label}.end")

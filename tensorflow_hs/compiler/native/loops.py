@@ -11,15 +11,16 @@ from typing import TypeAlias
 import numpy as np
 
 from tensorflow_hs.compiler.native import ufuncs
-from tensorflow_hs.compiler.native.code import DType, Function, Kernel, Local, Partial, Vector
+from tensorflow_hs.compiler.native.code import DType, Function, Kernel, Local, Partial, Pointer, Vector
 from tensorflow_hs.compiler.nest import Nest, Reduction, is_ordered
-from tensorflow_hs.compiler.sizes import parts_of, typical, upper
-from tensorflow_hs.compiler.views import Sizes, packed
+from tensorflow_hs.compiler.sizes import parts_of, typical, upper, varies
+from tensorflow_hs.compiler.views import Sizes
 
 Point: TypeAlias = dict[int, Vector]
+Parts: TypeAlias = dict[int, tuple[Vector, Vector]]
 
 LANES = 16
-_TASK_WORK = 1 << 17  # the additions that are worth handing to another thread
+TASK_WORK = 1 << 17  # the additions that are worth handing to another thread
 _MOST_TASKS = 64
 
 
@@ -33,29 +34,44 @@ class Compiled:
 @lru_cache(maxsize=256)
 def compile_loop(nest: Nest, *, threaded: bool = True) -> Compiled:
     """A kernel that takes the inputs and then the outputs."""
-    loop = _Loop(nest, threaded)
-    every, rest = range(len(nest.sizes)), None
+    f, reduction, (axis, length) = Function(), nest.reduction, _division(nest)
+    divided = threaded and not _is_in_order(nest) and length < typical(nest.sizes[axis])
+    tasks = parts_of(nest.sizes[axis], length) if divided else 1
+    dtypes = [*(dtype for dtype, _ in nest.inputs), *(operation.dtype for operation in nest.operations)]
+    arrays = [f.argument(at, dtypes[number]) for at, number in enumerate([*range(len(nest.inputs)), *nest.stores])]
+    rest = None
+    if reduction and divided and not reduction.strides[axis]:
+        dtype, count = _accumulator(nest), prod(size for size, kept in zip(nest.sizes, reduction.strides) if kept)
+        arrays.append(f.argument(len(arrays), dtype) + f.task * count)
+        rest = sum_of_parts(tasks, count, dtype, reduction.function, reduction.dtype)
+    elif reduction:
+        arrays.append(f.argument(len(arrays), reduction.dtype))
+    write_loop(nest, arrays, {axis: f.part(f.task, length, nest.sizes[axis])} if divided else {})
+    return Compiled(f.kernel(tasks), rest)
+
+
+def sum_of_parts(parts: int, count: int, dtype: DType, function: np.ufunc, result: DType) -> Nest:
+    """The loop that combines so many arrays of `count` elements."""
+    if count == 1:
+        return Nest((parts,), ((dtype, (1,)),), (), (), Reduction(function, 0, result, (0,)))
+    return Nest((parts, count), ((dtype, (count, 1)),), (), (), Reduction(function, 0, result, (0, 1)))
+
+
+def write_loop(nest: Nest, arrays: Sequence[Pointer], parts: Parts | None = None) -> None:
+    """Adds the loop to the function that the arrays are in. On some axes it may go over only a part."""
+    loop = _Loop(nest, arrays, parts or {})
     if nest.reduction is None:
-        for point, lanes in loop.points(every, {}, 1):
+        for point, lanes in loop.points(range(len(nest.sizes)), {}, 1):
             loop.body(point, lanes)
     else:
-        rest = loop.reduce(nest.reduction)
-    return Compiled(loop.f.kernel(loop.tasks), rest)
+        loop.reduce(nest.reduction, arrays[-1])
 
 
 class _Loop:
-    def __init__(self, nest: Nest, threaded: bool) -> None:
-        self.nest, self.f, self.last = nest, Function(), len(nest.sizes) - 1
-        # A product of floats can overflow on the way, so its factors are taken one by one, as numpy takes them.
-        self.in_order = nest.reduction is not None and is_ordered(nest.reduction.function, nest.reduction.dtype)
-        self.lanes = 1 if self.in_order and nest.reduction and not nest.reduction.strides[-1] else LANES
-        self.axis, length = _division(nest)
-        divided = threaded and not self.in_order and length < typical(nest.sizes[self.axis])
-        self.tasks = parts_of(nest.sizes[self.axis], length) if divided else 1
-        self.part = self.f.part(self.f.task, length, nest.sizes[self.axis]) if divided else None
-        self.dtypes = [*(dtype for dtype, _ in nest.inputs), *(operation.dtype for operation in nest.operations)]
-        arguments = [*range(len(nest.inputs)), *nest.stores]
-        self.arrays = [self.f.argument(at, self.dtypes[number]) for at, number in enumerate(arguments)]
+    def __init__(self, nest: Nest, arrays: Sequence[Pointer], parts: Parts) -> None:
+        self.nest, self.arrays, self.parts = nest, arrays, parts
+        self.f, self.last, self.lanes = arrays[0].f, len(nest.sizes) - 1, _lanes(nest)
+        self.scalars = {at: arrays[at].load() for at, (_, strides) in enumerate(nest.inputs) if not any(strides)}
 
     def points(self, axes: Sequence[int], point: Point, lanes: int) -> Iterator[tuple[Point, int]]:
         """Opens a loop for each axis, and yields inside them."""
@@ -63,7 +79,7 @@ class _Loop:
             yield point, lanes
             return
         axis, size = axes[0], self.nest.sizes[axes[0]]
-        part = self.part if axis == self.axis else None
+        part = self.parts.get(axis)
         if axis == self.last:
             for index, count in self.f.vectors(size, self.lanes, part):
                 yield from self.points(axes[1:], point | {axis: index}, count)
@@ -76,51 +92,49 @@ class _Loop:
 
     def body(self, point: Point, lanes: int) -> list[Vector]:
         """All loads come before all stores, so that an output may lie on top of an input."""
+        nest = self.nest
         values = [
-            array.load(self.index(point, strides), lanes, strides[-1])
-            for array, (_, strides) in zip(self.arrays, self.nest.inputs)
+            self.scalars[at].spread(int(lanes))
+            if at in self.scalars
+            else self.arrays[at].load(self.index(point, strides), lanes, strides[-1])
+            for at, (_, strides) in enumerate(nest.inputs)
         ]
-        for function, operands, dtype in self.nest.operations:
+        for function, operands, dtype in nest.operations:
             values.append(ufuncs.apply(function, [values[number] for number in operands], dtype))
-        for array, number in zip(self.arrays[len(self.nest.inputs) :], self.nest.stores):
-            array.store(self.index(point, packed(self.nest.sizes)), values[number], lanes)
+        for array, number, strides in zip(self.arrays[len(nest.inputs) :], nest.stores, nest.targets):
+            _store(array + self.index(point, strides), values[number], lanes, strides[-1])
         return values
 
-    def reduce(self, reduction: Reduction) -> Nest | None:
-        function, operand, result, strides = reduction
-        sizes = self.nest.sizes
+    def reduce(self, reduction: Reduction, output: Pointer) -> None:
+        function, operand, _, strides = reduction
         kept = [axis for axis, stride in enumerate(strides) if stride]
         reduced = [axis for axis, stride in enumerate(strides) if not stride]
-        count = prod(sizes[axis] for axis in kept)
-        # A long sum of floats is kept in doubles, which makes it at least as accurate as numpy's pairwise sum.
-        terms = upper(prod(sizes[axis] for axis in reduced)) // (LANES if self.last in reduced else 1)
-        wide = function is np.add and result.kind == "f" and terms > 32
-        dtype = np.dtype(np.float64) if wide else self.dtypes[operand]
-        in_parts = self.part is not None and self.axis in reduced
-        output = self.f.argument(len(self.arrays), dtype if in_parts else result)
+        dtype, across = _accumulator(self.nest), self.last in reduced
         neutral = _neutral(function, dtype)
         for outer, lanes in self.points(kept, {}, 1):
-            width = int(lanes) if self.last in kept else min(self.lanes, 1 << (upper(sizes[-1]) - 1).bit_length())
+            width = min(self.lanes, 1 << (upper(self.nest.sizes[-1]) - 1).bit_length()) if across else int(lanes)
             # Doubles take twice the registers, so the lanes of a long sum are first added in pairs.
-            held = min(width, 8) if wide and self.last in reduced else width
+            held = min(width, 8 if dtype.itemsize == 8 else LANES) if across else width
             total = Local(self.f.constant(neutral, dtype, held))
             for point, used in self.points(reduced, outer, lanes):
                 term = self.body(point, used)[operand]
-                if isinstance(used, Partial) and self.last in reduced:
+                if isinstance(used, Partial) and across:
                     term = used.mask.where(term, neutral)
-                term = _folded(function, term.resized(width, neutral), held)
+                term = folded(function, term.resized(width, neutral), held)
                 total.set(ufuncs.apply(function, [total.get(), term.astype(dtype)], dtype))
-            value = _folded(function, total.get(), lanes)
-            place = self.index(outer, strides) + (self.f.task * count if in_parts else 0)
-            output.store(place, value.astype(output.dtype), lanes)
-        if not in_parts:
-            return None
-        if count == 1:
-            return Nest((self.tasks,), ((dtype, (1,)),), (), (), Reduction(function, 0, result, (0,)))
-        return Nest((self.tasks, count), ((dtype, (count, 1)),), (), (), Reduction(function, 0, result, (0, 1)))
+            output.store(self.index(outer, strides), folded(function, total.get(), lanes).astype(output.dtype), lanes)
 
 
-def _folded(function: np.ufunc, value: Vector, lanes: int) -> Vector:
+def _store(start: Pointer, value: Vector, lanes: int, stride: int) -> None:
+    if stride == 1:
+        start.store(0, value, lanes)
+        return
+    for lane in range(lanes):
+        with start.f.when(lanes.count > lane if isinstance(lanes, Partial) else True):
+            start.store(lane * stride, value.pick([lane]))
+
+
+def folded(function: np.ufunc, value: Vector, lanes: int) -> Vector:
     """Combines the two halves of a vector until it has only so many lanes."""
     while value.lanes > lanes:
         half = value.lanes // 2
@@ -128,14 +142,48 @@ def _folded(function: np.ufunc, value: Vector, lanes: int) -> Vector:
     return value
 
 
+def _is_in_order(nest: Nest) -> bool:
+    """A product of floats can overflow on the way, so its factors are taken one by one, as numpy takes them."""
+    return nest.reduction is not None and is_ordered(nest.reduction.function, nest.reduction.dtype)
+
+
+def _lanes(nest: Nest) -> int:
+    """A reduction with little else to do would wait for its own last result, so it takes several registers at once."""
+    if nest.reduction is None:
+        return LANES
+    if _is_in_order(nest):
+        return LANES if nest.reduction.strides[-1] else 1
+    is_light = _cost(nest) <= 10 and all(strides[-1] in (0, 1) for _, strides in nest.inputs)
+    return 4 * LANES if is_light and not varies(nest.sizes[-1]) and nest.sizes[-1] % (4 * LANES) == 0 else LANES
+
+
+def _accumulator(nest: Nest) -> DType:
+    """A long sum of floats is kept in doubles, which makes it at least as accurate as node by node."""
+    assert nest.reduction is not None
+    function, operand, result, strides = nest.reduction
+    terms = upper(prod(size for size, kept in zip(nest.sizes, strides) if not kept))
+    if function is np.add and result.kind == "f" and terms > (256 if strides[-1] else 32 * _lanes(nest)):
+        return np.dtype(np.float64)
+    return [*(dtype for dtype, _ in nest.inputs), *(operation.dtype for operation in nest.operations)][operand]
+
+
+def _cost(nest: Nest) -> int:
+    arrays = sum(any(strides) for _, strides in nest.inputs) + len(nest.stores)
+    return 1 + 2 * arrays + sum(ufuncs.cost(step.function) for step in nest.operations)
+
+
+def work(nest: Nest) -> int:
+    """Roughly, in additions."""
+    return typical(prod(nest.sizes)) * _cost(nest)
+
+
 def _division(nest: Nest) -> tuple[int, int]:
     """The axis that is cut into tasks, and the length of a part."""
     sizes, last = [*map(typical, nest.sizes)], len(nest.sizes) - 1
-    each = 2 * (len(nest.inputs) + len(nest.stores)) + sum(ufuncs.cost(step.function) for step in nest.operations)
-    tasks = max(1, min(_MOST_TASKS, prod(sizes) * each // _TASK_WORK))
-    least = [LANES if axis == last else 1 for axis in range(len(sizes))]
+    tasks = max(1, min(_MOST_TASKS, work(nest) // TASK_WORK))
+    least = [max(_lanes(nest), LANES) if axis == last else 1 for axis in range(len(sizes))]
     if nest.reduction:  # the parts of a reduction should be far smaller than its input
-        least = [size if stride else 32 for size, stride in zip(least, nest.reduction.strides)]
+        least = [size if stride else max(size, 32) for size, stride in zip(least, nest.reduction.strides)]
     axis = max(range(len(sizes)), key=lambda axis: min(sizes[axis] // least[axis], 8))
     return axis, ceil(sizes[axis] / tasks / least[axis]) * least[axis]
 
@@ -145,19 +193,3 @@ def _neutral(function: np.ufunc, dtype: DType) -> float:
         return int(function.identity)
     low, high = (-inf, inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return low if function is np.maximum else high
-
-
-@lru_cache(maxsize=256)
-def compile_copy(dtype: DType, sizes: Sizes, source: Sizes, target: Sizes) -> Kernel:
-    """A kernel that copies one strided array to another."""
-    loop = _Loop(Nest(sizes, ((dtype, source),), (), (), None), threaded=True)
-    output = loop.f.argument(1, dtype)
-    for point, lanes in loop.points(range(len(sizes)), {}, 1):
-        (value,), start = loop.body(point, lanes), output + loop.index(point, target)
-        if target[-1] == 1:
-            start.store(0, value, lanes)
-        else:
-            for lane in range(lanes):
-                with loop.f.when(lanes.count > lane if isinstance(lanes, Partial) else True):
-                    start.store(lane * target[-1], value.pick([lane]))
-    return loop.f.kernel(loop.tasks)

@@ -6,33 +6,57 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
 
-from tensorflow_hs.compiler.native import rows, ufuncs
-from tensorflow_hs.compiler.native.loops import compile_copy, compile_loop
+import numpy as np
+
+from tensorflow_hs.compiler.native import indexing, thin, ufuncs
+from tensorflow_hs.compiler.native.code import INDEX
+from tensorflow_hs.compiler.native.loops import compile_loop, sum_of_parts
 from tensorflow_hs.compiler.native.matmul import matmul
+from tensorflow_hs.compiler.native.rowwise import compile_rows
 from tensorflow_hs.compiler.nest import Nest
 from tensorflow_hs.compiler.program import (
     AddAt,
     Concat,
     Fusion,
+    Insert,
     Map,
     MatMul,
     Program,
     Reduce,
     Routine,
+    RowWise,
     Step,
     Take,
     describe,
 )
-from tensorflow_hs.compiler.sizes import typical
-from tensorflow_hs.compiler.views import Buffer, View, merged, packed
+from tensorflow_hs.compiler.sizes import typical, upper
+from tensorflow_hs.compiler.views import Buffer
 
 LARGE_PRODUCT = 1 << 31  # multiplications, from which BLAS is the quicker
-LARGE_MATRIX = 1 << 17  # likewise, the elements of a matrix that one row multiplies
+LARGE_MATRIX = 1 << 16  # elements of a matrix that a few rows take longer to read than to multiply by
+FEW_ROWS = 8
+SHORT_SUM = 256  # terms that floats can add up one after another
 
 
 def is_supported(step: Map | Reduce) -> bool:
     dtypes, size = [x.dtype for x in step.inputs], typical(step.inputs[0].size)
     return ufuncs.supports(step.function, dtypes, step.outputs[0].dtype, size)
+
+
+def as_inserts(program: Program) -> Program:
+    """A concatenation becomes a copy of each part, so that the loop which makes a part can write it in its place."""
+    steps: list[Step] = []
+    for step in program.steps:
+        if isinstance(step, Concat) and ufuncs.is_native(step.outputs[0].dtype):
+            whole, start = step.outputs[0].whole, 0
+            for part in step.inputs:
+                steps.append(
+                    Insert((part,), step.outputs, np.array, whole.cut(step.axis, start, part.shape[step.axis]))
+                )
+                start += part.shape[step.axis]
+        else:
+            steps.append(step)
+    return replace(program, steps=tuple(steps))
 
 
 def lower(program: Program) -> Program:
@@ -42,44 +66,64 @@ def lower(program: Program) -> Program:
 def _lower(step: Step) -> Iterator[Step]:
     if isinstance(step, Fusion):
         yield from _loop(step)
+    elif isinstance(step, RowWise):
+        yield Routine(step.inputs, step.outputs, compile_rows(step), describe(step))
     elif isinstance(step, MatMul) and step.outputs[0].dtype.char in "fd":
-        a, b = step.inputs
-        is_one_row = a.shape[:-1] == (1,)
-        if typical(a.size * b.shape[-1]) >= LARGE_PRODUCT or (is_one_row and typical(b.size) >= LARGE_MATRIX):
-            yield step
-        else:
-            kernel = matmul(a.dtype, (*a.shape, b.shape[-1]), a.strides, b.strides)
-            yield Routine(step.inputs, step.outputs, kernel, describe(step))
-    elif isinstance(step, Concat) and ufuncs.is_native(step.outputs[0].dtype):
-        start = 0
-        for part in step.inputs:
-            yield _copy(step, part, start * packed(step.outputs[0].shape)[step.axis])
-            start += part.shape[step.axis]
+        yield from _product(step)
     elif isinstance(step, Take) and ufuncs.is_native(step.outputs[0].dtype):
         x, indices = step.inputs
-        yield Routine(
-            step.inputs, step.outputs, rows.take(x.dtype, x.shape, x.strides, indices.dtype, indices.size), "take"
-        )
+        kernel = indexing.take(x.dtype, x.shape, x.strides, indices.dtype, indices.size)
+        yield Routine(step.inputs, step.outputs, kernel, describe(step))
     elif isinstance(step, AddAt) and ufuncs.is_native(step.outputs[0].dtype):
-        x, indices, _ = step.inputs
-        yield _copy(step, x, 0)
-        kernel = rows.add_at(x.dtype, x.shape[0], prod(x.shape[1:]), indices.dtype, indices.size)
-        yield Routine(step.inputs[1:], step.outputs, kernel, "add.at")
+        yield from _add_at(step)
     else:
         yield step
 
 
-def _copy(step: Step, part: View, offset: int) -> Routine:
-    """Into a part of the step's output."""
-    sizes, strides = zip(*merged(part.shape, [part.strides, packed(step.outputs[0].shape)]))
-    return Routine((part,), step.outputs, compile_copy(part.dtype, sizes, *zip(*strides)), "copy", offset=offset)
-
-
 def _loop(loop: Fusion) -> Iterator[Routine]:
-    compiled = compile_loop(Nest.of(loop))
-    if compiled.rest is None:
+    compiled, last = compile_loop(Nest.of(loop)), loop.body[-1]
+    if isinstance(last, Insert):
+        yield Routine(loop.inputs, loop.outputs, compiled.kernel, describe(loop), offset=last.part.offset)
+    elif compiled.rest is None:
         yield Routine(loop.inputs, loop.outputs, compiled.kernel, describe(loop), in_place=True)
     else:
         parts = Buffer(compiled.rest.inputs[0][0], compiled.rest.sizes)
         yield Routine(loop.inputs, (*loop.outputs[:-1], parts), compiled.kernel, describe(loop), in_place=True)
-        yield Routine((parts.whole,), loop.outputs[-1:], compile_loop(compiled.rest, threaded=False).kernel, "combine")
+        yield _combined(parts, compiled.rest, loop.outputs[-1])
+
+
+def _combined(parts: Buffer, nest: Nest, output: Buffer) -> Routine:
+    return Routine((parts.whole,), (output,), compile_loop(nest, threaded=False).kernel, "combine")
+
+
+def _product(step: MatMul) -> Iterator[Step]:
+    (a, b), (c,), label = step.inputs, step.outputs, describe(step)
+    sizes, (down, along) = (*a.shape, b.shape[-1]), b.strides[-2:]
+    is_thin = len(sizes) == 3 and upper(sizes[0]) <= FEW_ROWS
+    if is_thin and along == 1 and typical(b.size) >= LARGE_MATRIX and typical(sizes[2]) >= 128:
+        kernel, count = thin.by_rows(a.dtype, sizes, a.strides, down)
+        parts = Buffer(c.dtype, (count, *c.shape))
+        yield Routine(step.inputs, (parts,), kernel, label)
+        yield _combined(parts, sum_of_parts(count, prod(c.shape), c.dtype, np.add, c.dtype), c)
+    elif is_thin and down == 1 and a.strides[1] == 1 and typical(sizes[1]) >= 32:
+        yield Routine(step.inputs, step.outputs, thin.by_columns(a.dtype, sizes, a.strides, along), label)
+    elif typical(prod(sizes)) < LARGE_PRODUCT:
+        yield Routine(step.inputs, step.outputs, matmul(a.dtype, sizes, a.strides, b.strides), label)
+    else:
+        yield step
+
+
+def _add_at(step: AddAt) -> Iterator[Routine]:
+    (x, indices, rows), (output,) = step.inputs, step.outputs
+    height, width, count = x.shape[0], prod(x.shape[1:]), indices.size
+    yield from _loop(Fusion((x,), step.outputs, (Insert((x,), step.outputs, np.array, output.whole),)))
+    if x.dtype != np.float32 or upper(count) <= SHORT_SUM:
+        yield Routine(
+            (indices, rows), (output,), indexing.add_at(x.dtype, height, width, indices.dtype, count), "add.at"
+        )
+    else:
+        starts, order = Buffer(INDEX, (height + 2,)), Buffer(INDEX, (count,))
+        yield Routine((indices,), (starts, order), indexing.sort(height, indices.dtype, count), "sort")
+        yield Routine(
+            (starts.whole, order.whole, rows), (output,), indexing.add_sorted(x.dtype, height, width), "add.at"
+        )

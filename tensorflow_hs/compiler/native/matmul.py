@@ -33,13 +33,15 @@ class Tile:
     """Sums of outer products, in registers."""
 
     def __init__(self, f: Function, dtype: DType, rows: int, lanes: int) -> None:
-        self.lanes = lanes
         self._sums = [Local(f.constant(0, dtype, lanes)) for _ in range(rows)]
 
     def add(self, left: Callable[[int], Vector], right: Vector) -> None:
         """Adds the number `left(row)` times the vector `right` to each row."""
-        for row, total in enumerate(self._sums):
-            total.set(right.fma(left(row), total.get()))
+        for row in range(len(self._sums)):
+            self.add_to(row, left(row), right)
+
+    def add_to(self, row: int, left: Vector, right: Vector) -> None:
+        self._sums[row].set(right.fma(left, self._sums[row].get()))
 
     def rows(self) -> list[Vector]:
         return [total.get() for total in self._sums]
@@ -67,8 +69,8 @@ def matmul(dtype: DType, sizes: Sizes, left: Sizes, right: Sizes) -> Kernel:
     # Rows of a transposed operand are used again for each panel, and lie too far apart to stay in the cache.
     block = f.scratch(tall * deep, dtype) if _distance(left[-1]) > 64 and wide > 2 * lanes else None
     with f.loop(*f.part(f.task // (across * down), matrices, prod(batch))) as matrix:
-        a = f.argument(0, dtype) + _offset(matrix, batch, left)
-        b = f.argument(1, dtype) + _offset(matrix, batch, right)
+        a = f.argument(0, dtype) + offset_of(matrix, batch, left)
+        b = f.argument(1, dtype) + offset_of(matrix, batch, right)
         c = f.argument(2, dtype) + matrix * (rows * columns)
         with f.loop(0, depth, deep) as first:
             steps: Index = deep if not varies(depth) and depth % deep == 0 else (depth - first).intrinsic("smin", deep)
@@ -87,11 +89,11 @@ def matmul(dtype: DType, sizes: Sizes, left: Sizes, right: Sizes) -> Kernel:
                 )
                 for row, count in f.vectors(rows, height, row_part):
                     origin = block + (row - row_part[0]) * deep if block else a + row * left[-2]
-                    tile, (apart, along) = Tile(f, dtype, count, padded), (1, height) if block else left[-2:]
+                    apart, along = (1, height) if block else left[-2:]
                     starts = [origin + nearest(at, count) * apart for at in range(count)]
-                    _accumulate(tile, steps, starts, along, source, pitch, padded if packs else width)
+                    tiles = _accumulate(steps, starts, along, source, pitch, padded if packs else width)
                     adding = first > 0 if deep < upper(depth) else None
-                    _store(tile, c + (row * columns + column), columns, count, width, adding)
+                    _store(tiles, c + (row * columns + column), columns, count, width, adding)
     return f.kernel(parts_of(prod(batch), matrices) * down * across)
 
 
@@ -107,8 +109,9 @@ def _pack(
 
     def copy(k: Vector, column: Vector, width: int) -> None:
         padded = tile_shape(b.dtype, width)[1]
-        piece = b.load(k * strides[0] + column * strides[1], width, strides[1])
-        panels.store((column - part[0]) * deep + k * padded, piece.resized(padded))
+        for start, count in _registers(b.dtype, width):
+            piece = b.load(k * strides[0] + (column + start) * strides[1], count, strides[1])
+            panels.store((column - part[0]) * deep + k * padded + start, piece.resized(tile_shape(b.dtype, count)[1]))
 
     if strides[1] == 1:
         with f.loop(0, steps) as k:
@@ -144,21 +147,36 @@ def _four_columns(matrix: Pointer, rows: int, pitch: int) -> list[Vector]:
     return [mixed(*pair, *lanes) for pair in pairs for lanes in ((0, 1, 4, 5), (2, 3, 6, 7))]
 
 
-def _accumulate(
-    tile: Tile, steps: Index, rows: Sequence[Pointer], along: int, b: Pointer, pitch: int, lanes: int
-) -> None:
+def _registers(dtype: DType, width: int) -> list[tuple[int, int]]:
+    """The start and the lanes of each register that a row takes. LLVM is slow at a vector of several and a half."""
+    lanes = REGISTER_BYTES // dtype.itemsize
+    if isinstance(width, Partial):
+        return [(start, Partial(lanes, width.count - start)) for start in range(0, width, lanes)]
+    return [(start, min(lanes, width - start)) for start in range(0, width, lanes)]
+
+
+def _accumulate(steps: Index, rows: Sequence[Pointer], along: int, b: Pointer, pitch: int, width: int) -> list[Tile]:
+    """A tile for each register of the width."""
+    lanes, registers = REGISTER_BYTES // b.dtype.itemsize, _registers(b.dtype, width)
+    tiles = [Tile(b.f, b.dtype, len(rows), lanes) for _ in registers]
     with b.f.loop(0, steps) as k:
-        place = k * along
-        tile.add(lambda row: rows[row].load(place), b.load(k * pitch, lanes).resized(tile.lanes))
+        pieces = [b.load(k * pitch + start, count).resized(lanes) for start, count in registers]
+        for row, start in enumerate(rows):
+            factor = start.load(k * along).spread(lanes)
+            for tile, piece in zip(tiles, pieces):
+                tile.add_to(row, factor, piece)
+    return tiles
 
 
-def _store(tile: Tile, c: Pointer, pitch: int, height: int, width: int, adding: Vector | None) -> None:
-    sums = [total.resized(int(width)) for total in tile.rows()]
+def _store(tiles: Sequence[Tile], c: Pointer, pitch: int, height: int, width: int, adding: Vector | None) -> None:
+    sums = list(zip(*(tile.rows() for tile in tiles)))
     for adds in (False,) if adding is None else (False, True):
         with c.f.when(True if adding is None else adding if adds else ~adding):
-            for row, total in enumerate(sums):
+            for row, totals in enumerate(sums):
                 with c.f.when(height.count > row if isinstance(height, Partial) else True):
-                    c.store(row * pitch, c.load(row * pitch, width) + total if adds else total, width)
+                    for total, (start, lanes) in zip(totals, _registers(c.dtype, width)):
+                        place, part = row * pitch + start, total.resized(int(lanes))
+                        c.store(place, c.load(place, lanes) + part if adds else part, lanes)
 
 
 def _even(size: int, most: int, multiple: int = 1) -> int:
@@ -181,6 +199,9 @@ def _task_shape(rows: int, depth: int, columns: int, height: int, lanes: int, mo
     return tall, wide
 
 
-def _offset(matrix: Vector, batch: Sequence[int], strides: Sizes) -> Index:
+def offset_of(matrix: Vector, batch: Sequence[int], strides: Sizes) -> Index:
+    """Where one of a batch starts."""
+    if len(batch) == 1:
+        return matrix * strides[0]
     terms = (matrix // prod(batch[axis + 1 :]) % size * strides[axis] for axis, size in enumerate(batch))
     return sum(terms, start=matrix.f.index(0))

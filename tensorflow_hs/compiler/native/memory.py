@@ -98,7 +98,8 @@ class _Linker:
 
     def step(self, step: Step) -> None:
         if isinstance(step, Routine):
-            outputs = (self.places[y].after(step.offset * y.dtype.itemsize) for y in step.outputs)
+            *others, last = step.outputs
+            outputs = [*map(self.places.__getitem__, others), self.place(last.whole._replace(offset=step.offset))]
             if varies(step.kernel.tasks) or step.kernel.tasks:
                 self.add(Row(step.kernel, step.kernel.tasks, [*map(self.place, step.inputs), *outputs]))
         elif isinstance(step, Check):

@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from tensorflow_hs.compiler.native import ufuncs
-from tensorflow_hs.compiler.native.code import INDEX, DType, Function, Kernel, Vector
+from tensorflow_hs.compiler.native.code import INDEX, DType, Function, Kernel, Local, Vector
 from tensorflow_hs.compiler.native.loops import LANES
 from tensorflow_hs.compiler.sizes import parts_of, typical
 from tensorflow_hs.compiler.views import Sizes, merged, packed
@@ -55,3 +55,43 @@ def add_at(dtype: DType, height: int, width: int, index_dtype: DType, count: int
                 total = ufuncs.apply(np.add, [target.load(column, lanes), source.load(column, lanes)], dtype)
                 target.store(column, total, lanes)
     return f.kernel()
+
+
+@lru_cache(maxsize=256)
+def sort(height: int, index_dtype: DType, count: int) -> Kernel:
+    """A kernel on (indices, starts, order), by counting. Row r is named at `order[starts[r] : starts[r + 1]]`."""
+    f = Function()
+    indices, starts, order = f.argument(0, index_dtype), f.argument(1, INDEX), f.argument(2, INDEX)
+
+    def named() -> Iterator[tuple[Vector, Vector]]:
+        with f.loop(0, count) as at:
+            row = indices.load(at).astype(INDEX)
+            with f.when((row >= 0) & (row < height)):
+                yield at, row
+
+    for row, lanes in f.vectors(height + 2, LANES):
+        starts.store(row, f.constant(0, INDEX, lanes), lanes)
+    for _, row in named():
+        starts.store(row + 2, starts.load(row + 2) + 1)
+    with f.loop(2, height + 2) as row:
+        starts.store(row, starts.load(row) + starts.load(row - 1))
+    for at, row in named():
+        order.store(place := starts.load(row + 1), at)
+        starts.store(row + 1, place + 1)
+    return f.kernel()
+
+
+@lru_cache(maxsize=256)
+def add_sorted(dtype: DType, height: int, width: int) -> Kernel:
+    """A kernel on (starts, order, rows, array). All that goes to one row is added up in doubles."""
+    f, length = Function(), max(1, _TASK_ELEMENTS // typical(width), typical(height) // 64)
+    starts, order, rows, array = (f.argument(at, each) for at, each in enumerate([INDEX, INDEX, dtype, dtype]))
+    with f.loop(*f.part(f.task, length, height)) as row:
+        first, last, target = starts.load(row), starts.load(row + 1), array + row * width
+        with f.when(first < last):
+            for column, lanes in f.vectors(width, LANES):
+                total = Local(target.load(column, lanes).astype(np.float64))
+                with f.loop(first, last) as at:
+                    total.set(total.get() + rows.load(order.load(at) * width + column, lanes).astype(np.float64))
+                target.store(column, total.get().astype(dtype), lanes)
+    return f.kernel(parts_of(height, length))
