@@ -51,12 +51,14 @@ class Builder:
         """What a step would give for all the rounds of a loop at once, where that loop has worked it out already."""
         self._shared: MutableMapping[object, Buffer] = {}
         self._constants: dict[object, Buffer] = {}
+        self._partly_known: dict[View, Array] = {}
 
     def inner(self, *, repeats: bool) -> Builder:
         """A builder for the body of a loop, or for an arm of a branch."""
         inner = Builder(native=self.native)
         inner.outside = self if repeats else None
-        inner._shared, inner._constants = ChainMap({}, self._shared), self._constants
+        inner._shared = ChainMap({}, self._shared)
+        inner._constants, inner._partly_known = self._constants, self._partly_known
         return inner
 
     def feed(self, shape: Sizes, dtype: DType) -> Buffer:
@@ -217,7 +219,15 @@ class Builder:
         parts = [part for part in parts if part.size]
         if known := _few_sizes(parts, first.dtype):
             return self.sizes(np.concatenate(known, axis), first.dtype)
-        return parts[0] if len(parts) == 1 else self.step(Concat, parts, shape, first.dtype, axis)
+        joined = parts[0] if len(parts) == 1 else self.step(Concat, parts, shape, first.dtype, axis)
+        if first.dtype.kind == "i" and len(parts) > 1 and not varies(*shape) and prod(shape) <= FEW_SIZES:
+            known = [np.full(x.shape, None) if (each := self.known(x)) is None else each for x in parts]
+            self._partly_known[joined] = np.concatenate(known, axis, dtype=object)
+        return joined
+
+    def known(self, x: View) -> Array | None:
+        """As `x.known`, but an index of which only some numbers are known has None for the others."""
+        return self._partly_known.get(x, x.known)
 
     def routine(self, kernel: Kernel, inputs: Sequence[View], shape: Sequence[int], dtype: DType) -> View:
         """Machine code that gets the inputs, C-contiguous, and then an output that it must fill."""

@@ -46,7 +46,7 @@ class _Watched(TensorType):
 
     @property
     def ints(self) -> tuple[int | None, ...] | None:
-        if self.known is None:
+        if self.known is None or any(number is None for number in self.known.flat):
             vars(self)["asked"] = True
         return super().ints
 

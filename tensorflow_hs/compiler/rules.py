@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple, TypeVar
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tensorflow_hs.compiler.sizes import UntraceableError, upper, varies
-from tensorflow_hs.compiler.symbolic import span
+from tensorflow_hs.compiler.symbolic import Symbol, span
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.ops.division import FloorDiv, FloorMod
 from tensorflow_hs.ops.fills import Fill, OnesLike, ZerosLike
@@ -159,14 +160,14 @@ def _segment_sum(_: Op, x: Any, ids: Any, count: Any) -> Any:
 
 @rule(Slice)
 def _box(_: Slice, x: Any, begin: Any, size: Any) -> Any:
-    if begin.is_known:
-        return x[tuple(slice(at, None if n == -1 else at + n) for at, n in zip(begin.tolist(), size.tolist()))]
-    fits = True
-    for axis, (whole, count) in enumerate(zip(x.shape, size.tolist())):
-        _need(0 < count <= whole)
-        fits = _in_bounds(begin[axis], whole - count + 1) & fits
-        if count != whole:
-            x = np.moveaxis(np.moveaxis(x, axis, 0).rows(_count_to(count, x) + begin[axis]), 0, axis)
+    fits = np.True_
+    for axis, (whole, start, count) in enumerate(zip(x.shape, begin.partly(), size.tolist())):
+        if isinstance(start, Symbol):
+            _need(0 < count <= whole)
+            fits = _in_bounds(start, whole - count + 1) & fits
+            x = np.moveaxis(np.moveaxis(x, axis, 0).rows(_count_to(count, x) + start), 0, axis)
+        else:
+            x = x[(slice(None),) * axis + (slice(start, None if count == -1 else start + count),)]
     return Provided(fits, x)
 
 
@@ -181,9 +182,16 @@ def _pad(_: Op, x: Any, paddings: Any, value: Any = 0) -> Any:
     return np.pad(x, paddings.tolist(), constant_values=value)
 
 
+@dataclass(eq=False)
+class _AtRunTime:
+    """An item of an index that only a run has. Unlike a symbol, it can be compared with an ellipsis."""
+
+    symbol: Any
+
+
 def _index(op: Strided, rank: int, begin: Any, end: Any, strides: Any) -> list[Any]:
-    """numpy's index, with no ellipsis. An integer that only a run has is a `Symbol`."""
-    bounds = [x.tolist() if x.is_known else list(x) for x in (begin, end)]
+    """numpy's index, with no ellipsis."""
+    bounds: Any = [[_AtRunTime(at) if isinstance(at, Symbol) else at for at in x.partly()] for x in (begin, end)]
     items = op.index(*bounds, strides.tolist())
     at = next(at for at, item in enumerate(items) if item is ...)
     items[at : at + 1] = [slice(None)] * (rank - sum(item is not None for item in items) + 1)
@@ -191,15 +199,15 @@ def _index(op: Strided, rank: int, begin: Any, end: Any, strides: Any) -> list[A
 
 
 def _picked_at_run_time(items: Sequence[Any], shape: Sequence[int]) -> tuple[list[int], Any, Any, tuple[Any, ...]]:
-    """The axes that a `Symbol` picks from, whether all are in bounds, their flat index, and the rest of the index."""
+    """The axes that are picked at run time, whether all are in bounds, their flat index, and the rest of the index."""
     axes: list[int] = []
     fits, place = True, 0
     for axis, item in enumerate(item for item in items if item is not None):
-        if hasattr(item, "is_known"):
-            wide, size = item.astype(np.int64), shape[axis]
+        if isinstance(item, _AtRunTime):
+            wide, size = item.symbol.astype(np.int64), shape[axis]
             from_the_front = np.where(wide < 0, wide + size, wide)
             axes, fits, place = [*axes, axis], _in_bounds(from_the_front, size) & fits, from_the_front + place * size
-    return axes, fits, place, tuple(item for item in items if not hasattr(item, "is_known"))
+    return axes, fits, place, tuple(item for item in items if not isinstance(item, _AtRunTime))
 
 
 @rule(StridedSlice)

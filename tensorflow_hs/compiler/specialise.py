@@ -141,7 +141,7 @@ class Specialiser:
             return TensorType(declared.dtype, declared.shape, content=declared.content)
         constant = value.buffer.constant
         is_array = constant is not None and not value.buffer.holds_sizes and not value.varies
-        return TensorType(value.dtype, value.shape, value.of(constant) if is_array else value.known)
+        return TensorType(value.dtype, value.shape, value.of(constant) if is_array else self.builder.known(value))
 
     def node(self, node: NodeDef) -> Sequence[Binding]:
         op = node.definition

@@ -36,13 +36,15 @@ class Symbol(NDArrayOperatorsMixin):
     __array__ = __index__ = __float__ = _refuse
 
     @property
-    def is_known(self) -> bool:
-        return self.view.known is not None
-
-    @property
     def _known(self) -> Array:
         known = self.view.known
         return self._refuse() if known is None else known
+
+    def partly(self) -> list[Any]:
+        """The elements of a vector: a number for each that is known, and a symbol for any other."""
+        known = self.builder.known(self.view)
+        numbers = [None] * len(self) if known is None else known.tolist()
+        return [self[at] if number is None else number for at, number in enumerate(numbers)]
 
     def tolist(self) -> Any:
         return self._known.tolist()

@@ -12,7 +12,8 @@ PICKS = {
     "rows": hs.gather,
     "columns": lambda x, at: hs.gather(x, at, 2),
     "for each of a batch": lambda x, at: hs.gather(x, at, 2, batch_dims=1),
-    "one place": lambda x, at: x[at[0, 0] - 3, ::-1, at[1, 1]],
+    "one place": lambda x, at: x[at[0, 0] - 3, 2::-1, at[1, 1]],
+    "a box": lambda x, at: hs.slice(x, [0, at[0, 0], 1], [-1, 2, 2]),
     "segments": lambda x, at: hs.unsorted_segment_sum(x[:, :2], at - 1, 2),
     "labels": lambda x, at: hs.sparse_softmax_cross_entropy_with_logits(labels=at[:, 0], logits=x[:, 0, :3]),
     "a divisor": lambda x, at: x[:, :2, 0] * hs.cast(17 // (at - 9) + 17 % (at - 9), x.dtype),
@@ -30,7 +31,7 @@ def test_values_gradients_and_errors_are_the_reference_engines(name, engine):
             with pytest.raises(hs.RunError) as error:
                 s.run(fetches, {x: draw(3, 4, 5), at: [[9, 0], [2, 1], [1, 1]]})
             feeds = {x: draw(3, 4, 5), at: [[2, 0], [2, 1], [1, 1]]}
-            assert engine != "hot" or "= kernel" not in s.explain(fetches, feeds)
+            assert engine != "hot" or "= kernel" not in s.explain(y if name == "a box" else fetches, feeds)
             return error.value.message, s.run(fetches, feeds)
 
     (message, found), (wanted_message, wanted) = results(engine), results("reference")
