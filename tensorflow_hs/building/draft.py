@@ -106,7 +106,7 @@ class Draft:
     def own(self, node: NodeDef) -> NodeDef:
         """This graph's copy of a rendered tensor's node."""
         found = self.get(node.name)
-        if found is not None and found.is_same(node):
+        if found is node or (found is not None and found.is_same(node)):
             return found
         if node.op == BY_NAME:
             return self.lookup(node.name)
@@ -152,7 +152,7 @@ class Draft:
         for x in application.inputs:
             parents.append(parent := self.node_of(x))
             operands.append(spell(parent.name, x.index))
-        controls = self._controls(application)
+        controls = self._controls(application) if application.controls or self.state.default_control_inputs else []
         inputs = tuple(operands + [f"^{node.name}" for node in controls] if controls else operands)
         key = (self._prefix, application.name or (self.device, application.typed.key, inputs))
         if node := shared and application.name is None and self._shared_under(key):
@@ -192,8 +192,6 @@ class Draft:
 
     def _controls(self, application: Application) -> list[NodeDef]:
         defaults = self.state.default_control_inputs
-        if not (defaults or application.controls):
-            return []
         nodes = {node.name: node for node in (*map(self.lookup, defaults), *map(self.control, application.controls))}
         return [nodes[name] for name in sorted(nodes)]
 

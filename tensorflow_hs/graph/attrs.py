@@ -37,7 +37,7 @@ def key_of(value: Any) -> Any:
     if type(value) is bool:
         return bool, value
     if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, key_of(list(value.flat)) if value.dtype.hasobject else bits(value)
+        return value.dtype, value.shape, key_of(value.ravel().tolist()) if value.dtype.hasobject else bits(value)
     if isinstance(value, np.generic):
         return key_of(np.asarray(value))
     if isinstance(value, tuple | list):

@@ -97,18 +97,16 @@ def as_array(data: object, dtype: DType | None = None) -> Array:
         dtype = _ALONE[array.dtype.kind] if python else as_dtype(array.dtype)
     if array.dtype == dtype:
         return array
-    if array.size:
-        if not keeps_kind(array.dtype, dtype):
-            kind = _KIND_NAMES.get(array.dtype.kind, array.dtype.name).replace("signed ", "").removeprefix("un")
-            raise DTypeError(
-                f"{kind.capitalize()} data cannot become {dtype_name(dtype)} without loss. "
-                "Convert the data, or `cast` the tensor."
-            )
-        if dtype.kind in INTEGERS:
-            low, high, limits = int(array.min()), int(array.max()), np.iinfo(dtype)
-            if low < limits.min or high > limits.max:
-                raise DTypeError(f"{low if low < limits.min else high} does not fit in {dtype}. Use a wider dtype.")
-    return _cast(array, dtype)
+    if array.size and not keeps_kind(array.dtype, dtype):
+        kind = _KIND_NAMES.get(array.dtype.kind, array.dtype.name).replace("signed ", "").removeprefix("un")
+        raise DTypeError(
+            f"{kind.capitalize()} data cannot become {dtype_name(dtype)} without loss. "
+            "Convert the data, or `cast` the tensor."
+        )
+    converted = _cast(array, dtype)
+    if dtype.kind in INTEGERS and array.size and np.count_nonzero(wrapped := converted != array):
+        raise DTypeError(f"{array[wrapped].flat[0]} does not fit in {dtype}. Use a wider dtype.")
+    return converted
 
 
 @np.errstate(all="ignore")

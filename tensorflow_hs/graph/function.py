@@ -5,7 +5,7 @@ Running, inlining, batching, compiling and exporting a function are each a step 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias, TypeVar, cast
@@ -262,9 +262,11 @@ def specialised(nodes: Sequence[NodeDef], results: Iterable[str | None]) -> list
     return list(map(specialise, nodes))
 
 
-def with_inner_nodes(nodes: Iterable[NodeDef]) -> Iterator[NodeDef]:
+def with_inner_nodes(nodes: Iterable[NodeDef]) -> list[NodeDef]:
     """The nodes, each loop or branch followed by all those in it."""
+    found = []
     for node in nodes:
-        yield node
-        for graph in node.definition.graphs if isinstance(node.definition, ControlFlow) else ():
-            yield from with_inner_nodes(graph.nodes)
+        found.append(node)
+        if isinstance(node.definition, ControlFlow):
+            found += with_inner_nodes(inner for graph in node.definition.graphs for inner in graph.nodes)
+    return found

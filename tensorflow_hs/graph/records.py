@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, cast
 
 from tensorflow_hs.brief import brief_record
@@ -152,9 +153,12 @@ class ControlNode:
         return cls(node.name, node=node)
 
 
+_LINEAGE = attrgetter("lineage")
+
+
 def lineage(seed: int, inputs: Iterable[NodeDef]) -> int:
     """A node's lineage, from its op's seed and the nodes behind its data and control inputs."""
-    return hash((seed, *[node.lineage for node in inputs]))
+    return hash((seed, *map(_LINEAGE, inputs)))
 
 
 @dataclass(frozen=True, slots=True, repr=False, init=False)

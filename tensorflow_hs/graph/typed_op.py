@@ -63,9 +63,9 @@ def _is_plain(field: object) -> bool:
 
 def _inferred(op: Op, inputs: tuple[TensorType, ...], attrs: Mapping[str, Any] | None) -> TypedOp:
     types = infer(op, inputs)
+    key = (op.key, key_of(attrs)) if attrs else op.key
     # The seed leaves out a node's Python, since two runs of one action may make two equal lambdas.
     seed = hash(op.type_name if inputs else key_of(types[0].known) if op.knows_values else types)
-    key = (op.key, key_of(attrs)) if attrs else op.key
     return TypedOp(op, key, types, Attrs(attrs, op, inputs), seed, _is_static(op, inputs, types))
 
 

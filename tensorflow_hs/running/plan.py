@@ -48,8 +48,8 @@ def plan_for(graph: NodeTable, feeds: Mapping[str, TensorType], fetches: Sequenc
 
 def require_definitions(plan: Plan) -> None:
     """A numpy engine refuses a plan that it cannot finish before it starts on it."""
-    nodes = list(with_inner_nodes(plan.nodes))
-    if any(type(node.definition) is Undefined for node in nodes):
+    nodes = with_inner_nodes(plan.nodes)
+    if Undefined in {type(node.definition) for node in nodes}:
         raise importlib.import_module("tensorflow_hs.formats.refusals").refusal(nodes)
 
 

@@ -222,7 +222,7 @@ class SessionInterpreter(Interpreter[GraphState]):
             warn_of_late_slots(state, self.runtime.dropped_slots)
         pending, graph, started = list(state.initialization_nodes), state.rendered_node_defs, 0
         for node in state.node_buffer:
-            if node.name in graph and graph[node.name] is not node and graph[node.name] != node:
+            if (shown := graph.by_name.get(node.name) or node) is not node and shown != node:
                 raise BuildError(
                     f"`node_buffer` and `rendered_node_defs` differ on the node {node.name!r}. Change it in both."
                 )

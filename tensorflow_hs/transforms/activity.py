@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from tensorflow_hs.building.apply import apply
 from tensorflow_hs.building.tensor import Tensor, as_input, output_of
 from tensorflow_hs.graph.dtypes import FLOAT32, INEXACT, VARIANT
 from tensorflow_hs.graph.function import ControlFlow
+from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.arithmetic import add_n
 from tensorflow_hs.ops.casting import Cast, cast
+from tensorflow_hs.ops.custom import IdentityN
 from tensorflow_hs.ops.fills import filled_like, zeros_like
 from tensorflow_hs.ops.sources import StopGradient
 from tensorflow_hs.ops.variables import ReadVariableOp
@@ -31,12 +33,22 @@ def active_tensors(nodes: Sequence[NodeDef], xs: Iterable[str]) -> set[str]:
     active = set(xs)
     for node in nodes:
         if not active.isdisjoint(node.operands) and not isinstance(node.definition, StopGradient):
-            op, moved = node.definition, itertools.repeat(True)
-            reached = op.reaches([name in active for name in node.operands]) if isinstance(op, ControlFlow) else moved
-            for name, x, flag in zip(node.outputs, node.types, reached):
+            for name, x, flag in zip(node.outputs, node.types, _reached(node, active)):
                 if flag and differentiable(x):
                     active.add(name)
     return active
+
+
+def _reached(node: NodeDef, active: Container[str]) -> Iterable[bool]:
+    op, flags = node.definition, map(active.__contains__, node.operands)
+    if isinstance(op, ControlFlow):
+        return op.reaches(list(flags))
+    return flags if passes_each_on(op) else itertools.repeat(True)
+
+
+def passes_each_on(op: Op) -> bool:
+    """Whether each output is one input again, and has nothing to do with the others."""
+    return isinstance(op, IdentityN) and op.rule is None
 
 
 def zeros_for(x: Tensor) -> Tensor:

@@ -26,13 +26,12 @@ def vjp(ys: Sequence[str], dys: Sequence[Tensor], xs: Sequence[str], tape: Tape)
         if y in active:
             totals[y] = plus(totals.get(y), dy)
     for node in reversed(tape.nodes):
-        if active.isdisjoint(node.operands) or totals.keys().isdisjoint(node.outputs):
+        if active.isdisjoint(node.operands) or totals.keys().isdisjoint(outputs := node.outputs):
             continue
         tape.blame(node)
         try:
-            d_outputs = [totals.get(name) for name in node.outputs]
-            wanted = [name in active for name in node.operands]
-            step = Backward(node, d_outputs, tape.outputs(node), tape.inputs(node), wanted)
+            d_outputs, wanted = list(map(totals.get, outputs)), [name in active for name in node.operands]
+            step = Backward(node, d_outputs, [tape.values[name] for name in outputs], tape.inputs(node), wanted)
             for at, term in masks.guarded(terms(step), step, totals):
                 name = node.operands[at]
                 totals[name] = tape.keep(plus(totals.get(name), fitted(term, step, at)))

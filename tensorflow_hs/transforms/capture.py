@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from tensorflow_hs.building.application import Application
+from tensorflow_hs.building.application import Application, Operand
 from tensorflow_hs.building.draft import BY_NAME, Draft
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.function import Parameter
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.state import GraphState
-from tensorflow_hs.graph.types import TensorType
+from tensorflow_hs.graph.types import UNKNOWN, TensorType
 from tensorflow_hs.origin import Origin
 
 
@@ -39,12 +40,19 @@ class BodyDraft(Draft):
         self.insert(node)
         return node
 
+    def node_of(self, tensor: Operand) -> NodeDef:
+        source = tensor.source
+        if isinstance(source, NodeDef) and not source.types and source.op != BY_NAME:
+            # A file does not say how many outputs an op with no definition has.
+            return self.own(replace(source, types=(UNKNOWN,) * (tensor.index + 1)))
+        return super().node_of(tensor)
+
     def own(self, node: NodeDef) -> NodeDef:
         found = self.get(node.name)
         if node.op == BY_NAME or (found is not None and found.is_same(node)):
             return super().own(node)
         for namesake in itertools.count():  # the bodies round this one may use one name too
-            key = Parameter, node.name, namesake
+            key = Parameter, node.name, len(node.types), namesake
             captured = self._shared_under(key)
             if captured is None:
                 captured = self._table[key] = self.parameter(Parameter(node, node.definition.gives_ref), node.types)

@@ -7,14 +7,14 @@ each element has. An element with none passes on an exact 0. A count is an expre
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.ops.base import Elementwise
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.comparisons import SelectV2, not_equal, where
 from tensorflow_hs.ops.fills import filled_like
-from tensorflow_hs.transforms.activity import plus
+from tensorflow_hs.transforms.activity import passes_each_on, plus
 from tensorflow_hs.transforms.terms import Backward, fitted, terms
 
 
@@ -25,10 +25,16 @@ class Masks:
 
     def guarded(
         self, found: Mapping[int, Tensor], step: Backward, totals: Container[str]
-    ) -> Iterator[tuple[int, Tensor]]:
+    ) -> Iterable[tuple[int, Tensor]]:
         """A node's terms, each made 0 where the output is unused. `totals` has the tensors that have a term already."""
-        node = step.node
-        counts = self._counts(step) if self.uses or isinstance(node.definition, SelectV2) else {}
+        if not self.uses and not isinstance(step.node.definition, SelectV2):
+            return found.items()
+        return self._masked(found, step, totals)
+
+    def _masked(
+        self, found: Mapping[int, Tensor], step: Backward, totals: Container[str]
+    ) -> Iterator[tuple[int, Tensor]]:
+        node, counts = step.node, self._counts(step)
         for at, term in found.items():
             operand = node.operands[at]
             if at not in counts:
@@ -47,7 +53,9 @@ class Masks:
             return {}
         if isinstance(op, Elementwise):
             return {at: cast(self.uses[node.name], x.dtype) for at, x in enumerate(step.inputs) if step.wanted[at]}
-        if isinstance(op, SelectV2) or op.moves_data:  # its rule only rearranges, so it takes counts back too
+        if (
+            isinstance(op, SelectV2) or op.moves_data or passes_each_on(op)
+        ):  # its rule only rearranges, so it takes counts back too
             uses = [dy if dy is None else self.uses.get(y, filled_like(dy, 1)) for y, dy in zip(node.outputs, step.dys)]
             return terms(step._replace(dys=uses))
         return {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.monad import edit
@@ -16,20 +16,6 @@ from tensorflow_hs.transforms.backward import vjp
 from tensorflow_hs.transforms.inlining import Closure, reapplied
 from tensorflow_hs.transforms.tape import Tape
 from tensorflow_hs.transforms.tracing import Trace
-
-
-class _Replay(Tape):
-    """A function's nodes, with their values worked out again from its arguments."""
-
-    def __init__(self, draft: Draft, graph: FunctionGraph, values: Mapping[str, Tensor]) -> None:
-        super().__init__(draft, graph.nodes)
-        self.values = values
-
-    def outputs(self, node: NodeDef) -> Sequence[Tensor]:
-        return [self.values[name] for name in node.outputs]
-
-    def inputs(self, node: NodeDef) -> Sequence[Tensor]:
-        return [self.values[name] for name in node.operands]
 
 
 def pullback(
@@ -57,7 +43,7 @@ def pullback(
     @boundary
     def backward(draft: Draft) -> list[Tensor | None]:
         xs = [node.name for node, flag in zip(graph.parameters, wanted) if flag]
-        found = dict(zip(xs, vjp(ys, dys, xs, _Replay(draft, forward, forward.values(replay, arguments)))))
+        found = dict(zip(xs, vjp(ys, dys, xs, Tape(draft, forward.nodes, forward.values(replay, arguments)))))
         return [found.get(node.name) for node in graph.parameters]
 
     body = trace.call("body", edit, backward)

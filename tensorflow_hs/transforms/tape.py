@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.tensor import Tensor, Value, outputs_of
 from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.order import ancestors, last_writes
-from tensorflow_hs.graph.records import ControlNode, NodeDef, Output
+from tensorflow_hs.graph.records import ControlNode, NodeDef, Output, spell
 from tensorflow_hs.graph.typed_op import typed_op
 from tensorflow_hs.graph.types import UNKNOWN
 from tensorflow_hs.ops.sources import Identity
@@ -19,18 +19,15 @@ from tensorflow_hs.origin import Origin
 
 
 class Tape:
-    """Nodes in creation order, whose gradient nodes go under the scope `gradients`."""
+    """Nodes in creation order, with a tensor for each of their outputs. New nodes go under the scope `gradients`."""
 
-    def __init__(self, draft: Draft, nodes: Sequence[NodeDef]) -> None:
-        self.draft, self.nodes = draft, nodes
+    def __init__(self, draft: Draft, nodes: Sequence[NodeDef], values: Mapping[str, Tensor]) -> None:
+        self.draft, self.nodes, self.values = draft, nodes, values
         self.scope = [*draft.state.current_scope, "gradients"]
         draft.move_to(self.scope, draft.state.default_device)
 
-    def outputs(self, node: NodeDef) -> Sequence[Tensor]:
-        raise NotImplementedError
-
-    def inputs(self, node: NodeDef) -> Sequence[Tensor]:
-        raise NotImplementedError
+    def inputs(self, node: NodeDef) -> list[Tensor]:
+        return [self.values[name] for name in node.operands]
 
     def keep(self, term: Tensor) -> Tensor:
         return term if isinstance(term, Value) else self.draft.render(term)
@@ -54,17 +51,18 @@ class GraphTape(Tape):
     """The nodes behind some tensors of the draft's own graph."""
 
     def __init__(self, draft: Draft, ys: Sequence[str]) -> None:
-        super().__init__(draft, _with_all_outputs(ancestors(draft.lookup, ys, controls=False), ys))
-        self.ys = ys
+        nodes = _with_all_outputs(ancestors(draft.lookup, ys, controls=False), ys)
+        values = {spell(node.name, at): Value(node, at, x) for node in nodes for at, x in enumerate(node.types)}
+        super().__init__(draft, nodes, values)
+        self.ys, self.references = ys, {node.name for node in nodes if node.definition.gives_ref}
 
-    def outputs(self, node: NodeDef) -> Sequence[Tensor]:
-        return [Value(node, index, x) for index, x in enumerate(node.types)]
+    def inputs(self, node: NodeDef) -> list[Tensor]:
+        inputs = super().inputs(node)
+        if self.references.isdisjoint(node.operands) or not self._writes:
+            return inputs
+        return [self._as_read_by(node, x) if name in self.references else x for name, x in zip(node.operands, inputs)]
 
-    def inputs(self, node: NodeDef) -> Sequence[Tensor]:
-        inputs = [Value(parent, index, parent.output_type(index)) for parent, index in node.sources]
-        return [self._as_read_by(node, x) if x.source.definition.gives_ref and self._writes else x for x in inputs]
-
-    def _as_read_by(self, node: NodeDef, x: Value) -> Tensor:
+    def _as_read_by(self, node: NodeDef, x: Tensor) -> Tensor:
         """A reference variable with the value that `node` saw: it must be read after the same writes."""
         after = (ControlNode.of(self._writes[node.name]),) if node.name in self._writes else ()
         return outputs_of(Application(typed_op(Identity(), [x.type]), [x], None, controls=after))[0]

@@ -14,7 +14,7 @@ from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.graph.shapes import compatible, is_static
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.reductions.sums import unbroadcast
-from tensorflow_hs.transforms.activity import or_zeros
+from tensorflow_hs.transforms.activity import or_zeros, passes_each_on
 
 
 class Backward(NamedTuple):
@@ -37,6 +37,8 @@ def terms(step: Backward) -> dict[int, Tensor]:
         found = op.pull_back(dys, ys, inputs, wanted)
     elif op.outputs is None:
         found = op.gradient(dys[0], ys[0], *inputs)
+    elif passes_each_on(op):
+        found = dys
     else:
         found = op.gradient([*map(or_zeros, dys, ys)], ys, *inputs)
     if not isinstance(found, list | tuple) or len(found) != len(inputs):

@@ -69,3 +69,11 @@ def test_the_guard_sees_through_an_op_that_only_moves_data(s, move):
 def test_a_nan_on_the_side_that_is_taken_stays(s):
     slope = derivative(s, lambda x: hs.where(x > 0, hs.reverse(hs.sqrt(x)), 0), [3])
     assert_allclose(slope, [np.nan, 0, 0])
+
+
+def test_an_unused_output_of_identity_n_has_no_say(s):
+    def f(x):
+        op = hs.op_attr("T", [np.float64] * 2)(hs.op_def("IdentityN"))
+        return hs.pure_op(op, [2 * x, hs.sqrt(x)], result=tuple[hs.Expr, hs.Expr])[0]
+
+    assert_allclose(derivative(s, f, [3]), [2, 2, 2])

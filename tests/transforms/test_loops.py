@@ -330,3 +330,10 @@ def test_a_float16_gradient_goes_on_growing_past_2048_terms(s):
     looped, _ = hs.scan(lambda total, x: (total + w * x, None), np.float16(0), np.float16([*ones, 2048]))
     flat = hs.add_n([w * np.float16(x) + at for at, x in enumerate([*ones, 2048])])
     assert [s.run(s.perform(hs.gradients(y, [w])), {w: 1}) for y in (looped, flat)] == [[2058], [2058]]
+
+
+def test_a_body_may_close_over_an_op_that_only_a_file_knows():
+    graph = hs.GraphDef([hs.NodeDef("m", "Mystery")])
+    x, state = hs.run_build(hs.add_graph_def(graph).then(hs.tensor_from_name("m:2")))
+    y, _ = hs.run_build(hs.render(hs.cond(True, lambda: hs.cast(x, np.float32), lambda: 1.0)), state)
+    assert "m:2" in y.source.input
