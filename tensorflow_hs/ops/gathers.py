@@ -19,6 +19,7 @@ from tensorflow_hs.graph.shapes import as_axis, compatible, merge, size_of
 from tensorflow_hs.graph.types import TensorType, require
 from tensorflow_hs.ops import ranges
 from tensorflow_hs.ops.arguments import static_int
+from tensorflow_hs.ops.axes import transpose
 from tensorflow_hs.ops.base import Gradients, integers
 from tensorflow_hs.ops.batching import (
     Mapped,
@@ -105,9 +106,15 @@ class GatherV2(Copying):
 
     def gradient(self, dy: Tensor, y: Tensor, *inputs: Tensor) -> Gradients:
         x, indices, axis = inputs
-        if int_in(axis.type) == 0 and not self.batch_dims:
+        at = int_in(axis.type)
+        if at == 0 and not self.batch_dims:
             return [unsorted_segment_sum(dy, indices, size_along(x, 0)), None, None]
-        return super().gradient(dy, y, *inputs)
+        if at is None or self.batch_dims or x.shape is None or indices.shape is None or dy.shape is None:
+            return super().gradient(dy, y, *inputs)
+        at %= len(x.shape)  # with that axis in front, whole rows are added
+        picked = range(at, at + len(indices.shape))
+        rows = transpose(dy, [*picked, *[each for each in range(len(dy.shape)) if each not in picked]])
+        return [moved(unsorted_segment_sum(rows, indices, size_along(x, at)), 0, at), None, None]
 
     def batch(self, mapped: Mapped, x: Tensor, indices: Tensor, axis: Tensor) -> Tensor | None:
         given = None if mapped[2] else int_in(axis.type)
