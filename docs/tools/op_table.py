@@ -21,6 +21,19 @@ A starred op type has no gradient: its outputs are integers or bools, it has no 
 error on the path from `y` to an `x`. Bad arguments, such as an index out of bounds or an integer division by zero,
 raise an `hs.Error` that names the op. `python docs/tools/op_table.py` writes this page.
 
+## Precision
+
+| Case | What you get |
+| --- | --- |
+| float16 | an op or a gradient that sums, squares or averages works in float32, and rounds once |
+| long sums, scattered ones too | float32 is added in float64 |
+| the mean of integers | rounded towards 0, with no overflow. The method `x.mean()` gives a float, as numpy's does |
+| `tanh` and `sigmoid` in float32 | the slope is 0 where the output has rounded to 1 or -1. float64 keeps its digits |
+| `norm`, `reduce_std`, `atan2` and `angle` at 0; `reduce_logsumexp` of `-inf` | a gradient of 0 |
+| equal eigenvalues or singular values | the values have a gradient, but the vectors give NaN or infinity |
+
+## Every op
+
 | File | Functions | Op types |
 | --- | --- | --- |
 """

@@ -96,7 +96,17 @@ class ReverseV2(Op):
 
 
 def reverse(x: TensorLike, axis: TensorLike | None = None, **options: Unpack[OpOptions]) -> Expr:
-    """The elements in the opposite order along some axes, or along all."""
+    """The elements in the opposite order along some axes, or along all.
+
+    Args:
+        x: Any tensor.
+        axis: An axis or a list of them. By default, all.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.reverse([[1, 2], [3, 4]], axis=1))).tolist()
+        [[2, 1], [4, 3]]
+    """
     x = to_tensor(x)
     if axis is None:
         axis = ranges.range(rank(x)) if x.shape is None else list(range(len(x.shape)))

@@ -115,7 +115,18 @@ class DenseBincount(Bincount):
 def bincount(
     x: TensorLike, weights: TensorLike | None = None, minlength: int | Tensor = 0, **options: Unpack[OpOptions]
 ) -> Expr:
-    """How often each integer from 0 to the greatest is in `x`, in int32; or for each, the sum of its weights."""
+    """How often each integer from 0 to the greatest is in `x`, in int32.
+
+    Args:
+        x: Integers of 0 or more.
+        weights: One for each element. If given, the result has the sum of each integer's weights.
+        minlength: The least length of the result.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.bincount([2, 0, 2]))).tolist()
+        [1, 0, 2]
+    """
     values = reshape(as_indices(x), [-1])
     bins = maximum(maximum(reduce_max(values), -1) + 1, cast(as_indices(minlength), values.dtype))
     given = np.zeros(0, INT32) if weights is None else reshape(weights, [-1])

@@ -178,7 +178,19 @@ class ReverseSequence(Op):
 def reverse_sequence(
     x: TensorLike, lengths: TensorLike, axis: int = 1, batch_axis: int = 0, **options: Unpack[OpOptions]
 ) -> Expr:
-    """For each sequence of a batch, its first `lengths[i]` steps along `axis` reversed, and its padding left alone."""
+    """For each sequence of a batch, its first `lengths[i]` steps along `axis` reversed, and its padding left alone.
+
+    Args:
+        x: A batch of padded sequences.
+        lengths: That of each sequence.
+        axis: That of the steps.
+        batch_axis: That of the sequences.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.reverse_sequence([[1, 2, 0], [1, 2, 3]], [2, 3]))).tolist()
+        [[2, 1, 0], [3, 2, 1]]
+    """
     x = to_tensor(x)
     axes = [static_int(at, "reverse_sequence", "axis") for at in (axis, batch_axis)]
     if x.shape is not None:  # TensorFlow's op counts only from the front

@@ -54,12 +54,32 @@ def fill(shape: TensorLike, value: TensorLike, **options: Unpack[OpOptions]) -> 
 
 
 def zeros(shape: TensorLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]) -> Expr:
-    """A tensor of zeros, or of empty strings."""
+    """A tensor of zeros, or of empty strings.
+
+    Args:
+        shape: The sizes, any of which may be a tensor.
+        dtype: That of the result.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.zeros([2]))).tolist()
+        [0.0, 0.0]
+    """
     return fill(shape, blank((), as_dtype(dtype)), **options)
 
 
 def ones(shape: TensorLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]) -> Expr:
-    """A tensor of ones."""
+    """A tensor of ones.
+
+    Args:
+        shape: The sizes, any of which may be a tensor.
+        dtype: Numbers or bool.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.ones([2], "int32"))).tolist()
+        [1, 1]
+    """
     if as_dtype(dtype) == STRING:
         raise DTypeError("`ones` needs a dtype of numbers or bool, but got string. Use `fill`.")
     return fill(shape, np.ones((), as_dtype(dtype)), **options)

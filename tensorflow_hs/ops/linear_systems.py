@@ -83,7 +83,17 @@ class MatrixInverse(Batchwise):
 
 
 def matrix_inverse(x: TensorLike, adjoint: bool = False, **options: Unpack[OpOptions]) -> Expr:
-    """The inverse of each matrix, or of its conjugate transpose. A singular one is an error."""
+    """The inverse of each matrix. A singular one is an error.
+
+    Args:
+        x: A square matrix or a batch of them.
+        adjoint: Whether the conjugate transpose of the matrix takes its place.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.matrix_inverse([[2.0, 0.0], [0.0, 4.0]]))).tolist()
+        [[0.5, 0.0], [0.0, 0.25]]
+    """
     return apply(MatrixInverse(static_bool(adjoint, "matrix_inverse", "adjoint")), x, **options)
 
 
@@ -154,7 +164,18 @@ class MatrixSolve(Op):
 
 
 def matrix_solve(matrix: TensorLike, rhs: TensorLike, adjoint: bool = False, **options: Unpack[OpOptions]) -> Expr:
-    """The `x` for which `matrix @ x` is `rhs`. A singular matrix is an error."""
+    """The `x` for which `matrix @ x` is `rhs`. A singular matrix is an error.
+
+    Args:
+        matrix: A square matrix or a batch of them.
+        rhs: For each, a matrix with as many rows.
+        adjoint: Whether the conjugate transpose of the matrix takes its place.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.matrix_solve([[2.0, 0.0], [0.0, 4.0]], [[2.0], [8.0]]))).tolist()
+        [[1.0], [2.0]]
+    """
     return apply(MatrixSolve(static_bool(adjoint, "matrix_solve", "adjoint")), matrix, rhs, **options)
 
 
@@ -179,7 +200,19 @@ class MatrixTriangularSolve(MatrixSolve):
 def matrix_triangular_solve(
     matrix: TensorLike, rhs: TensorLike, lower: bool = True, adjoint: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
-    """`matrix_solve` for one triangle of the matrix; the other is not read. The two batches broadcast."""
+    """`matrix_solve` for one triangle of the matrix; the other is not read. The two batches broadcast.
+
+    Args:
+        matrix: A square matrix or a batch of them.
+        rhs: For each, a matrix with as many rows.
+        lower: Whether the lower triangle is read, or the upper.
+        adjoint: Whether the conjugate transpose of the matrix takes its place.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.matrix_triangular_solve([[1.0, 9.0], [1.0, 1.0]], [[1.0], [3.0]]))).tolist()
+        [[1.0], [2.0]]
+    """
     lower = static_bool(lower, "matrix_triangular_solve", "lower")
     adjoint = static_bool(adjoint, "matrix_triangular_solve", "adjoint")
     return apply(MatrixTriangularSolve(adjoint, lower), matrix, rhs, **options)

@@ -55,9 +55,15 @@ def softmax_cross_entropy_with_logits(
 ) -> Expr:
     """`-sum(labels * log_softmax(logits))` along the axis of classes. The labels need not sum to 1.
 
-    >>> import tensorflow_hs as hs
-    >>> hs.run_session(hs.run(softmax_cross_entropy_with_logits(labels=[[0.0, 1.0]], logits=[[1000.0, 0.0]])))
-    array([1000.], dtype=float32)
+    Args:
+        labels: The probability of each class, in the shape of the logits.
+        logits: A tensor of floats.
+        axis: That of the classes.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(softmax_cross_entropy_with_logits(labels=[[0.0, 1.0]], logits=[[1000.0, 0.0]])))
+        array([1000.], dtype=float32)
     """
     labels, logits = _pair("softmax_cross_entropy_with_logits", labels, logits)
     if logits.dtype == np.float16:
@@ -75,7 +81,17 @@ def softmax_cross_entropy_with_logits(
 
 
 def sigmoid_cross_entropy_with_logits(*, labels: TensorLike, logits: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """For each element, the cross-entropy of `sigmoid(logit)` with a label between 0 and 1."""
+    """For each element, the cross-entropy of `sigmoid(logit)` with a label between 0 and 1.
+
+    Args:
+        labels: The probability of yes, in the shape of the logits.
+        logits: A tensor of floats.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.sigmoid_cross_entropy_with_logits(labels=[0.0], logits=[50.0]))).tolist()
+        [50.0]
+    """
     labels, logits = _pair("sigmoid_cross_entropy_with_logits", labels, logits)
     if logits.dtype == np.float16:
         wide = sigmoid_cross_entropy_with_logits(labels=in_float32(labels), logits=in_float32(logits))

@@ -139,9 +139,16 @@ def matmul(
 
     A tensor of unknown rank must have at least two axes when it runs.
 
-    >>> import tensorflow_hs as hs
-    >>> hs.matmul(hs.ones([8, 2, 3]), hs.ones([5, 3]), transpose_b=True).shape
-    (8, 2, 5)
+    Args:
+        a: The left factor.
+        b: The right factor, of the same dtype.
+        transpose_a: Whether each matrix of `a` is transposed first.
+        transpose_b: The same for `b`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.matmul(hs.ones([8, 2, 3]), hs.ones([5, 3]), transpose_b=True).shape
+        (8, 2, 5)
     """
     transpose_a = static_bool(transpose_a, "matmul", "transpose_a")
     transpose_b = static_bool(transpose_b, "matmul", "transpose_b")
@@ -162,7 +169,17 @@ def matmul(
 
 
 def matrix_transpose(x: TensorLike, conjugate: bool = False, **options: Unpack[OpOptions]) -> Expr:
-    """Each matrix of a batch, transposed: the last two axes change places."""
+    """Each matrix of a batch, transposed: the last two axes change places.
+
+    Args:
+        x: A matrix or a batch of them.
+        conjugate: Whether complex elements are conjugated too.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.matrix_transpose(hs.ones([8, 2, 3])).shape
+        (8, 3, 2)
+    """
     x = conj(x) if static_bool(conjugate, "matrix_transpose", "conjugate") else to_tensor(x)
     if x.shape is None:
         return transpose(x, concat([ranges.range(rank(x) - 2), rank(x) - [1, 2]]), **options)

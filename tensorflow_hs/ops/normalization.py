@@ -103,7 +103,18 @@ def bias_add(x: TensorLike, bias: TensorLike, data_format: str = "NHWC", **optio
 def moments(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> tuple[Expr, Expr]:
-    """The mean and the variance along some axes, or of everything. If named: name/mean and name/variance."""
+    """The mean and the variance along some axes, or of everything. If named: name/mean and name/variance.
+
+    Args:
+        x: A tensor of floats.
+        axis: An axis or a list of them. By default, all.
+        keepdims: Whether those axes stay, with size 1.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> [y.item() for y in hs.run_session(hs.run(hs.moments([1.0, 5.0])))]
+        [3.0, 4.0]
+    """
     keepdims = static_bool(keepdims, "moments", "keepdims")
     x = floats("moments", x)
     half = x.dtype == np.float16  # whose squares overflow at 256

@@ -67,13 +67,21 @@ def one_hot(
     dtype: DTypeLike = None,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """A new axis of size `depth`, which is on at each index and off elsewhere: by default 1 and 0, in float32.
+    """Labels as rows: a new axis of size `depth`, which is on at each index and off elsewhere.
 
-    As in TensorFlow, an index that is no class, such as -1 for a missing label, gives a row that is all off.
+    Args:
+        indices: Integers. As in TensorFlow, one that is no class, such as -1 for a missing label, gives a row that is
+            all off.
+        depth: The number of classes.
+        on_value: By default 1.
+        off_value: By default 0.
+        axis: Where the new axis goes in the result.
+        dtype: By default that of the two values, or else float32.
 
-    >>> import tensorflow_hs as hs
-    >>> hs.run_session(hs.run(hs.one_hot([2, 0], 3))).tolist()
-    [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.one_hot([2, 0], 3))).tolist()
+        [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
     """
     given = [value for value in (on_value, off_value) if value is not None]
     kind = as_dtype(dtype if dtype is not None else alike(*given)[0].dtype if given else FLOAT32)

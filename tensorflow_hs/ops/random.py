@@ -141,11 +141,19 @@ def random_normal(
 ) -> BuildDo[Value]:
     """Numbers from a normal distribution. Gradients flow to `mean` and `stddev`.
 
-    >>> import tensorflow_hs as hs
-    >>> twice = hs.Session.build(hs.random_normal([])).bind(lambda x: hs.Session.replicate(2, hs.run(x)))
-    >>> first, second = hs.run_session(twice, seed=1)
-    >>> bool(first == second), hs.run_session(twice, seed=1) == [first, second]
-    (False, True)
+    Args:
+        shape: The sizes of the result.
+        mean: The centre, which broadcasts.
+        stddev: The standard deviation, which broadcasts.
+        dtype: A float.
+        seed: Makes the draws the same in every session.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> twice = hs.Session.build(hs.random_normal([])).bind(lambda x: hs.Session.replicate(2, hs.run(x)))
+        >>> first, second = hs.run_session(twice, seed=1)
+        >>> bool(first == second), hs.run_session(twice, seed=1) == [first, second]
+        (False, True)
     """
     return (yield from _normal(RandomStandardNormal(as_dtype(dtype), **_seeds(seed)), shape, mean, stddev, options))
 
@@ -169,7 +177,20 @@ def truncated_normal(
     seed: int | None = None,
     **options: Unpack[OpOptions],
 ) -> BuildDo[Value]:
-    """Numbers from a normal distribution, drawn again if they are more than two `stddev` from the mean."""
+    """Numbers from a normal distribution, drawn again if they are more than two `stddev` from the mean.
+
+    Args:
+        shape: The sizes of the result.
+        mean: The centre, which broadcasts.
+        stddev: The standard deviation before the far ones are drawn again, which broadcasts.
+        dtype: A float.
+        seed: Makes the draws the same in every session.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> bool(abs(hs.run_session(hs.Session.build(hs.truncated_normal([100])).bind(hs.run))).max() < 2)
+        True
+    """
     return (yield from _normal(TruncatedNormal(as_dtype(dtype), **_seeds(seed)), shape, mean, stddev, options))
 
 
@@ -183,8 +204,16 @@ def dropout(
 ) -> BuildDo[Value]:
     """Zeroes each element with the probability `rate`, and scales up the rest to keep the mean.
 
-    To turn it off in some runs, make `rate` a placeholder and feed it 0. Along an axis where `noise_shape` is 1,
-    elements are kept or dropped together.
+    Args:
+        x: A tensor of floats.
+        rate: At least 0 and less than 1. To turn dropout off in some runs, make this a placeholder and feed it 0.
+        noise_shape: Along an axis where this is 1, elements are kept or dropped together.
+        seed: Makes the draws the same in every session.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> sorted(set(hs.run_session(hs.Session.build(hs.dropout(hs.ones([99]), 0.5)).bind(hs.run)).tolist()))
+        [0.0, 2.0]
     """
     kept = yield from render(x)
     dtype = as_dtype(kept.dtype)

@@ -57,9 +57,18 @@ def range(
     dtype: DTypeLike = None,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """The numbers from `start` up to but without `limit`, in steps of `delta`. `range(n)` starts at 0.
+    """Evenly spaced numbers, from `start` up to but without `limit`.
 
-    As in TensorFlow, a step that leads away from the limit is an error.
+    Args:
+        start: The first number.
+        limit: Where to stop. Without one, the numbers go from 0 up to `start`.
+        delta: The step. As in TensorFlow, one that leads away from the limit is an error.
+        dtype: By default, that of the three.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.range(1, 7, 2))).tolist()
+        [1, 3, 5]
     """
     given = [0, start, delta] if limit is None else [start, limit, delta]
     if dtype is None:

@@ -68,6 +68,16 @@ class Unique(Op):
 
 
 def unique(x: TensorLike, dtype: DTypeLike = np.int32, **options: Unpack[OpOptions]) -> tuple[Expr, Expr]:
-    """The distinct values of a vector in the order that they first occur, and each element's index among them."""
+    """The distinct values of a vector in the order that they first occur, and each element's index among them.
+
+    Args:
+        x: A vector.
+        dtype: That of the indices: int32 or int64.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> [y.tolist() for y in hs.run_session(hs.run(hs.unique([7, 5, 7])))]
+        [[7, 5], [0, 1, 0]]
+    """
     values, indices = apply_many(Unique(as_dtype(dtype)), x, **options)
     return values, indices

@@ -52,7 +52,17 @@ class Shape(Op):
 
 
 def shape(x: TensorLike, dtype: DTypeLike = np.int32, **options: Unpack[OpOptions]) -> Expr:
-    """The sizes that a tensor has when it runs, as a vector."""
+    """The sizes that a tensor has when it runs, as a vector.
+
+    Args:
+        x: Any tensor.
+        dtype: int32 or int64.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.shape(hs.ones([2, 3])))).tolist()
+        [2, 3]
+    """
     return apply(Shape(as_dtype(dtype)), x, **options)
 
 
@@ -82,7 +92,17 @@ class Size(Shape):
 
 
 def size(x: TensorLike, dtype: DTypeLike = np.int32, **options: Unpack[OpOptions]) -> Expr:
-    """The number of elements."""
+    """The number of elements.
+
+    Args:
+        x: Any tensor.
+        dtype: int32 or int64.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.size(hs.ones([2, 3])))).tolist()
+        6
+    """
     return apply(Size(as_dtype(dtype)), x, **options)
 
 
@@ -263,7 +283,17 @@ class Squeeze(Op):
 
 
 def squeeze(x: TensorLike, axis: int | Sequence[int] | None = None, **options: Unpack[OpOptions]) -> Expr:
-    """The tensor without these axes, whose size must be 1; by default, without all of size 1."""
+    """The tensor without some axes of size 1.
+
+    Args:
+        x: Any tensor.
+        axis: An axis of size 1, or a list of them. By default, all of that size.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.squeeze(hs.ones([1, 3, 1]), 0).shape
+        (3, 1)
+    """
     axes = () if axis is None else static_ints(axis, "squeeze", "axis")
     if axis is not None and not axes:
         return reshape(x, shape(x), **options)

@@ -165,9 +165,19 @@ def pad(
     constant_values: TensorLike | None = None,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """The tensor with margins. `paddings` has a pair (before, after) for each axis; one pair or number serves all.
+    """The tensor with margins round it.
 
-    The margins hold zeros or `constant_values`, or else a mirror image: "symmetric" repeats the edge, "reflect" not.
+    Args:
+        x: Any tensor.
+        paddings: A pair (before, after) for each axis. One pair or one number serves all.
+        mode: What the margins hold: a "constant", or a mirror image, in which "symmetric" repeats the edge and
+            "reflect" does not.
+        constant_values: That constant; by default 0.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.pad([1, 2, 3], (2, 0), "reflect"))).tolist()
+        [3, 2, 1, 2, 3]
     """
     x, margins, kind = to_tensor(x), as_indices(paddings), str(mode).upper()
     if margins.shape in ((), (2,)):

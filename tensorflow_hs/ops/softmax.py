@@ -42,7 +42,17 @@ class Softmax(Batchwise):
 
 
 def softmax(logits: TensorLike, axis: int = -1, **options: Unpack[OpOptions]) -> Expr:
-    """`exp(logits)`, scaled to sum to 1 along an axis. A logit of `-inf` gets 0."""
+    """`exp(logits)`, scaled to sum to 1 along an axis. A logit of `-inf` gets 0.
+
+    Args:
+        logits: A tensor of floats.
+        axis: That of the classes.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.softmax([3.0, 3.0]))).tolist()
+        [0.5, 0.5]
+    """
     x = floats("Softmax", logits)
     if _is_last("Softmax", axis, x):
         return apply(Softmax(), x, **options)
@@ -63,7 +73,17 @@ class LogSoftmax(Softmax):
 
 
 def log_softmax(logits: TensorLike, axis: int = -1, **options: Unpack[OpOptions]) -> Expr:
-    """The logarithm of `softmax`, which stays exact where that rounds to 0."""
+    """The logarithm of `softmax`, which stays exact where that rounds to 0.
+
+    Args:
+        logits: A tensor of floats.
+        axis: That of the classes.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.log_softmax([1000.0, 0.0]))).tolist()
+        [0.0, -1000.0]
+    """
     x = floats("LogSoftmax", logits)
     if _is_last("LogSoftmax", axis, x):
         return apply(LogSoftmax(), x, **options)

@@ -73,11 +73,18 @@ def cumsum(
     reverse: bool = False,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """The running sum along an axis; for None, of the flattened tensor. An exclusive one omits its own element.
+    """The running sum along an axis.
 
-    >>> import tensorflow_hs as hs
-    >>> hs.run_session(hs.run(hs.cumsum([1, 2, 3], exclusive=True, reverse=True))).tolist()
-    [5, 3, 0]
+    Args:
+        x: A tensor of numbers.
+        axis: The axis to run along; for None, the tensor is flattened first.
+        exclusive: Whether each result leaves out its own element.
+        reverse: Whether to run from the end.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.cumsum([1, 2, 3], exclusive=True, reverse=True))).tolist()
+        [5, 3, 0]
     """
     exclusive = static_bool(exclusive, "cumsum", "exclusive")
     reverse = static_bool(reverse, "cumsum", "reverse")

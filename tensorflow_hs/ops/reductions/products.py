@@ -58,7 +58,19 @@ def cumprod(
     reverse: bool = False,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """The running product, with the arguments of `cumsum`."""
+    """The running product along an axis.
+
+    Args:
+        x: A tensor of numbers.
+        axis: The axis to run along; for None, the tensor is flattened first.
+        exclusive: Whether each result leaves out its own element.
+        reverse: Whether to run from the end.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.cumprod([2, 3, 4]))).tolist()
+        [2, 6, 24]
+    """
     exclusive = static_bool(exclusive, "cumprod", "exclusive")
     reverse = static_bool(reverse, "cumprod", "reverse")
     return Cumprod(exclusive, reverse).of(x, axis, options)
@@ -101,5 +113,16 @@ def _to_front(axes: Tensor, x: Tensor) -> Tensor:
 def reduce_prod(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
-    """The product along some axes, or of everything."""
+    """The product along some axes, or of everything.
+
+    Args:
+        x: A tensor of numbers.
+        axis: An axis or a list of them. By default, all.
+        keepdims: Whether those axes stay, with size 1.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.reduce_prod([2, 3, 4]))).tolist()
+        24
+    """
     return reduce(Prod(static_bool(keepdims, "reduce_prod", "keepdims")), x, axis, options)

@@ -70,9 +70,15 @@ def reduce_mean(
 ) -> Expr:
     """The mean along some axes, or of everything. That of integers is rounded towards 0.
 
-    >>> import tensorflow_hs as hs
-    >>> hs.run_session(hs.run(hs.reduce_mean([[1.0, 2.0], [3.0, 5.0]], axis=-1)))
-    array([1.5, 4. ], dtype=float32)
+    Args:
+        x: A tensor of numbers.
+        axis: An axis or a list of them. By default, all.
+        keepdims: Whether those axes stay, with size 1.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.reduce_mean([[1.0, 2.0], [3.0, 5.0]], axis=-1)))
+        array([1.5, 4. ], dtype=float32)
     """
     return reduce(Mean(static_bool(keepdims, "reduce_mean", "keepdims")), x, axis, options)
 
@@ -95,7 +101,18 @@ class Max(Extreme):
 def reduce_max(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
-    """The greatest element along some axes, or of all; of none, the dtype's lowest. Ties share the gradient."""
+    """The greatest element along some axes, or of all; of none, the dtype's lowest. Ties share the gradient.
+
+    Args:
+        x: A tensor of real numbers.
+        axis: An axis or a list of them. By default, all.
+        keepdims: Whether those axes stay, with size 1.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.reduce_max([[1, 5], [3, 2]], axis=0))).tolist()
+        [3, 5]
+    """
     return reduce(Max(static_bool(keepdims, "reduce_max", "keepdims")), x, axis, options)
 
 
@@ -108,7 +125,18 @@ class Min(Extreme):
 def reduce_min(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
-    """The least element along some axes, or of all; of none, the dtype's highest. Ties share the gradient."""
+    """The least element along some axes, or of all; of none, the dtype's highest. Ties share the gradient.
+
+    Args:
+        x: A tensor of real numbers.
+        axis: An axis or a list of them. By default, all.
+        keepdims: Whether those axes stay, with size 1.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.reduce_min([[1, 5], [3, 2]], axis=0))).tolist()
+        [1, 2]
+    """
     return reduce(Min(static_bool(keepdims, "reduce_min", "keepdims")), x, axis, options)
 
 
@@ -123,7 +151,18 @@ class All(Reduction):
 def reduce_all(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
-    """Whether every element is true, along some axes or in the whole."""
+    """Whether every element is true, along some axes or in the whole.
+
+    Args:
+        x: A tensor of bools.
+        axis: An axis or a list of them. By default, all.
+        keepdims: Whether those axes stay, with size 1.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.reduce_all([True, False]))).tolist()
+        False
+    """
     return reduce(All(static_bool(keepdims, "reduce_all", "keepdims")), x, axis, options)
 
 
@@ -135,7 +174,18 @@ class Any_(All, type_name="Any"):
 def reduce_any(
     x: TensorLike, axis: TensorLike | None = None, keepdims: bool = False, **options: Unpack[OpOptions]
 ) -> Expr:
-    """Whether some element is true, along some axes or in the whole."""
+    """Whether some element is true, along some axes or in the whole.
+
+    Args:
+        x: A tensor of bools.
+        axis: An axis or a list of them. By default, all.
+        keepdims: Whether those axes stay, with size 1.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.reduce_any([True, False]))).tolist()
+        True
+    """
     return reduce(Any_(static_bool(keepdims, "reduce_any", "keepdims")), x, axis, options)
 
 
@@ -213,7 +263,19 @@ def argmax(
     dtype: DTypeLike = np.int64,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """Where the first greatest element is along an axis. With no axis, its place in the flattened tensor."""
+    """Where the first greatest element is along an axis.
+
+    Args:
+        x: A tensor of real numbers or bools.
+        axis: One axis. By default, the tensor is flattened first.
+        keepdims: Whether that axis stays, with size 1.
+        dtype: That of the indices: int16, uint16, int32 or int64.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.argmax([[1, 5], [3, 2]], axis=1))).tolist()
+        [1, 0]
+    """
     return ArgMax(as_dtype(dtype)).of(x, axis, static_bool(keepdims, "argmax", "keepdims"), options)
 
 
@@ -229,5 +291,17 @@ def argmin(
     dtype: DTypeLike = np.int64,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """Where the first least element is along an axis. With no axis, its place in the flattened tensor."""
+    """Where the first least element is along an axis.
+
+    Args:
+        x: A tensor of real numbers or bools.
+        axis: One axis. By default, the tensor is flattened first.
+        keepdims: Whether that axis stays, with size 1.
+        dtype: That of the indices: int16, uint16, int32 or int64.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.argmin([[1, 5], [3, 2]], axis=1))).tolist()
+        [0, 1]
+    """
     return ArgMin(as_dtype(dtype)).of(x, axis, static_bool(keepdims, "argmin", "keepdims"), options)

@@ -111,9 +111,15 @@ def reduce_sum(
 ) -> Expr:
     """The sum along some axes, or of everything.
 
-    >>> import tensorflow_hs as hs
-    >>> hs.run_session(hs.run(hs.reduce_sum([[1, 2], [3, 4]], axis=0)))
-    array([4, 6], dtype=int32)
+    Args:
+        x: A tensor of numbers.
+        axis: An axis or a list of them. By default, all.
+        keepdims: Whether those axes stay, with size 1.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.reduce_sum([[1, 2], [3, 4]], axis=0)))
+        array([4, 6], dtype=int32)
     """
     return reduce(Sum(static_bool(keepdims, "reduce_sum", "keepdims")), x, axis, options)
 

@@ -373,13 +373,20 @@ def conv2d_transpose(
     dilations: Steps = 1,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """The adjoint of `conv2d`, which makes images larger. Filters are `[height, width, outputs, channels]`.
+    """The adjoint of `conv2d`, which makes images larger.
 
-    `output_shape` is that of images which `conv2d` would turn into the shape of `x`. Its batch may be -1 or None.
+    Args:
+        x: Images `[batch, height, width, channels]`.
+        filters: `[height, width, outputs, channels]`.
+        output_shape: That of images which `conv2d` would turn into the shape of `x`. Its batch may be -1 or None.
+        strides: As for `conv2d`.
+        padding: As for `conv2d`.
+        dilations: As for `conv2d`.
 
-    >>> import tensorflow_hs as hs
-    >>> conv2d_transpose(hs.ones([8, 7, 7, 32]), hs.ones([3, 3, 16, 32]), [-1, 14, 14, 16], 2, "SAME").shape
-    (8, 14, 14, 16)
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> conv2d_transpose(hs.ones([8, 7, 7, 32]), hs.ones([3, 3, 16, 32]), [-1, 14, 14, 16], 2, "SAME").shape
+        (8, 14, 14, 16)
     """
     op, (dy, weights) = _described(Conv2DBackpropInput, strides, padding, dilations), alike(x, filters)
     sizes: Any = output_shape.tolist() if isinstance(output_shape, np.ndarray) else output_shape
@@ -398,7 +405,20 @@ def conv3d(
     dilations: Steps = 1,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """`conv2d` for volumes `[batch, depth, height, width, channels]`, with filters that have a depth too."""
+    """`conv2d` with three spatial axes.
+
+    Args:
+        x: Volumes `[batch, depth, height, width, channels]`.
+        filters: `[depth, height, width, channels, outputs]`.
+        strides: As for `conv2d`.
+        padding: As for `conv2d`.
+        dilations: As for `conv2d`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.conv3d(hs.ones([1, 4, 4, 4, 2]), hs.ones([3, 3, 3, 2, 8]), padding=1).shape
+        (1, 4, 4, 4, 8)
+    """
     (x, filters), borders = alike(x, filters), borders_of(Conv3D, padding, 3)
     if not isinstance(borders, str):  # which TensorFlow's op has no attribute for
         x, padding = pad(x, [(0, 0), *borders, (0, 0)]), "VALID"
@@ -413,5 +433,18 @@ def depthwise_conv2d(
     dilations: Steps = 1,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """Convolves each channel by itself. Filters `[height, width, channels, n]` give `channels * n` outputs."""
+    """Convolves each channel by itself.
+
+    Args:
+        x: Images `[batch, height, width, channels]`.
+        filters: `[height, width, channels, n]`, which give `channels * n` outputs.
+        strides: As for `conv2d`.
+        padding: As for `conv2d`.
+        dilations: As for `conv2d`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.depthwise_conv2d(hs.ones([1, 5, 5, 2]), hs.ones([3, 3, 2, 4])).shape
+        (1, 3, 3, 8)
+    """
     return _described(DepthwiseConv2dNative, strides, padding, dilations).forward(*alike(x, filters), **options)
