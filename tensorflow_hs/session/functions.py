@@ -17,6 +17,7 @@ from tensorflow_hs.graph.attrs import key_of
 from tensorflow_hs.graph.function import always_runs
 from tensorflow_hs.graph.linking import linked
 from tensorflow_hs.graph.records import ControlNode, Output
+from tensorflow_hs.graph.sequencing import sequenced
 from tensorflow_hs.graph.shapes import Shape, ShapeLike, as_shape, compatible, show
 from tensorflow_hs.graph.state import EMPTY
 from tensorflow_hs.graph.types import TensorType
@@ -144,7 +145,7 @@ def _called(draft: Draft, closure: Closure, arguments: Sequence[Tensor], scope: 
     inputs = [encode_output(draft.render(x)) for x in (*arguments, *closure.captured)]
     names = {parameter.name: name for parameter, name in zip(closure.graph.parameters, inputs)}
     graph = closure.graph.renamed(lambda name: names.get(name) or f"{scope}/{name}")
-    for node in graph.nodes:
+    for node in sequenced(graph.nodes):  # so that its writes go last on TensorFlow too
         draft.insert(linked(node, draft.lookup, len(draft)))
     targets = [ControlNode(node.name) for node in graph.nodes if always_runs(node)]
     outputs = [name and Output.parse(name) for name in graph.results]

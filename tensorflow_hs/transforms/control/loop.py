@@ -18,6 +18,7 @@ from tensorflow_hs.ops.fills import blank
 from tensorflow_hs.transforms.activity import differentiable
 from tensorflow_hs.transforms.control.stacks import own_row, stacked
 from tensorflow_hs.transforms.pullbacks import reached
+from tensorflow_hs.transforms.tracing import stand_in_type
 
 T = TypeVar("T")
 Length: TypeAlias = int | Tensor | None
@@ -91,7 +92,9 @@ class Loop(ControlFlow, abstract=True):
         if count:
             ys = {at: stacked(kept[:: -1 if self.reverse else 1], at in dict(self.ragged)) for at, kept in rows.items()}
         else:  # with no row to look at, the shape rules say how wide one would be
-            types = self.output_types([getattr(x, "type", None) or TensorType(x.dtype, x.shape, x) for x in inputs], 0)
+            types = self.output_types(
+                [getattr(x, "type", None) or stand_in_type(TensorType(x.dtype, x.shape, x)) for x in inputs], 0
+            )
             ys = {at: blank([size or 0 for size in types[at].shape or (0,)], types[at].dtype) for at in rows}
         return [*carries, *map(ys.get, range(self.carries, len(self.body.results)))], count
 

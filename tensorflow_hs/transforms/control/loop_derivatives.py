@@ -12,6 +12,7 @@ from tensorflow_hs.errors import Error
 from tensorflow_hs.ops import slices
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.fills import zeros_like
+from tensorflow_hs.ops.shapes import reshape_like
 from tensorflow_hs.transforms.activity import or_zeros, plus, unrounded, zeros_for
 from tensorflow_hs.transforms.control.loop import Loop, joined
 from tensorflow_hs.transforms.control.residuals import check_not_through, recorded
@@ -64,6 +65,8 @@ def pull_back(
     parts = [starts, [*joined(stacks), *xs], constants]
     outputs = scan(step, parts, loop.steps(inputs, ys), reverse=not loop.reverse, growing=loop.growing)
     found = dict(zip([*seeded, *d_constants, *d_xs], outputs))
+    # After no steps, nothing else may know how wide the rows were.
+    found |= {at: reshape_like(found[at], inputs[at]) for at in d_xs}
     halves = [at for at in d_constants if backward.graph.types[str(flows[at])].dtype == np.float16]
     found |= {at: cast(found[at], np.float16) for at in halves}
     return [found.get(at) for at in range(len(inputs))]
