@@ -30,7 +30,7 @@ from tensorflow_hs.transforms.arguments import (
     Argument,
     Arguments,
     children,
-    is_python_data,
+    is_data,
     is_setting,
     placed,
     python_dtype,
@@ -83,37 +83,34 @@ def of_arrays(f: Callable[..., Any], shapes: Shapes, runtime: Runtime, name: str
         for at, number in built.numbers.items():
             number.check_fits(data[at][0])
         arrays = built.prepared.arrays(x for x, _ in data)
-        return rebuild(built.nest, session.take(lambda: session.run_prepared(built.prepared, arrays)))
+        return nests.rebuild(built.nest, iter(session.take(lambda: session.run_prepared(built.prepared, arrays))))
 
     return call
 
 
 def _signature(argument: Any, declared: Shape, data: list[tuple[Any, Shape]]) -> Hashable:
-    """All that the graph depends on. The argument's arrays and numbers are added to `data`, each with its shape."""
-    if type(argument) is np.ndarray and declared is None:  # a hot call may take only microseconds
-        data.append((argument, argument.shape))
-        return argument.dtype, argument.shape
-    leaves = nests.leaves(argument, children)
-    as_is = is_setting(leaves)
-
-    def signature(x: Any) -> Hashable:
-        inner = children(x)
-        if inner is not None:
-            return type(x), *[(key, signature(child)) for key, child in inner.items()]
-        if isinstance(x, Tensor):
-            data.append((x, None))
-            return None
-        if as_is or not (isinstance(x, np.ndarray | np.generic) or is_python_data(x)):
-            if not isinstance(x, Hashable | list):
-                raise BuildError(f"An argument that is no array must be hashable, but got {describe(x)}.")
-            return type(x), key_of(x)
-        dtype = x.dtype if isinstance(x, np.ndarray | np.generic) else ("number", python_dtype(x))
-        if not compatible(np.shape(x), declared):
-            raise ShapeError(f"`shapes` says {show(declared)} for an argument that is {show(np.shape(x))}.")
-        data.append((x, np.shape(x) if declared is None else declared))
-        return dtype, data[-1][1]
-
-    return signature(argument)
+    """All that the graph depends on. The argument's tensors, arrays and numbers go to `data`, each with its shape."""
+    leaves: list[Any] = []
+    key = [nests.form(argument, leaves, children)]
+    dtype: Hashable
+    as_is = any(not isinstance(x, np.ndarray) for x in leaves) and is_setting(leaves)
+    for x in leaves:
+        if isinstance(x, np.ndarray):
+            dtype, shape = x.dtype, x.shape
+        elif isinstance(x, Tensor):
+            dtype, shape = None, None
+        elif is_data(x) and not as_is:
+            dtype, shape = x.dtype if isinstance(x, np.generic) else ("number", python_dtype(x)), np.shape(x)
+        elif isinstance(x, Hashable | list):
+            key.append((type(x), key_of(x)))
+            continue
+        else:
+            raise BuildError(f"An argument that is no array must be hashable, but got {describe(x)}.")
+        if declared is not None and not compatible(shape, declared):
+            raise ShapeError(f"`shapes` says {show(declared)} for an argument that is {show(shape)}.")
+        data.append((x, shape if declared is None else declared))
+        key.append((dtype, data[-1][1]))
+    return tuple(key)
 
 
 def _build(session: SessionInterpreter, name: str, f: Any, arguments: Arguments, shapes: Sequence[Shape]) -> _Built:
@@ -133,7 +130,7 @@ def _build(session: SessionInterpreter, name: str, f: Any, arguments: Arguments,
         return runtime.cache.adopt(PreparedRun(runtime.engine, state, fetches, fed, None, kept))
 
     numbers = {at: x for at, x in enumerate(arguments.data) if x.met}
-    return _Built(session.take(prepare), numbers, rebuild(body.result, [...] * len(found)))
+    return _Built(session.take(prepare), numbers, rebuild(body.result, [0] * len(found)))
 
 
 def _read(y: Any) -> Any:

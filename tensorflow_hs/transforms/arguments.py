@@ -21,7 +21,7 @@ from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.monad.action import describe
 from tensorflow_hs.transforms.tracing import Body, Trace, stand_in_type
 
-_NUMBERS = {bool, int, float, complex}
+_PYTHON_DATA = {bool, int, float, complex, list, range}
 
 
 def is_python_data(x: object) -> bool:
@@ -29,7 +29,7 @@ def is_python_data(x: object) -> bool:
     level: list[Any] = [x]
     for _ in range(MAX_RANK + 1):
         kinds = set(map(type, level))
-        if not kinds <= _NUMBERS | {list, range}:
+        if not kinds <= _PYTHON_DATA:
             return False
         if list not in kinds:
             return bool(kinds)
@@ -42,7 +42,8 @@ def is_data(x: object) -> bool:
 
 
 def children(nest: Any) -> Mapping[Any, Any] | None:
-    return None if type(nest) is list and is_python_data(nest) else nests.children(nest)
+    may_be_data = type(nest) is list and nest and type(nest[0]) in _PYTHON_DATA
+    return None if may_be_data and is_python_data(nest) else nests.children(nest)
 
 
 def leaves(nest: object) -> list[Any]:
