@@ -31,7 +31,16 @@ _WIDE = np.dtype(np.float64)  # the gradients that most need clipping have squar
 
 
 def global_norm(tensors: Iterable[TensorLike]) -> Expr:
-    """The length of the vector that all their elements make."""
+    """The length of the vector that all their elements make: a measure of a whole model's gradient.
+
+    Args:
+        tensors: A list of float or complex tensors, of any shapes.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.global_norm([[3.0], 4.0])))
+        np.float32(5.0)
+    """
     parts = _parts(tensors)
     return _norm(_sum_of_squares(parts), parts)
 
@@ -40,6 +49,15 @@ def clip_by_global_norm(tensors: Iterable[TensorLike], clip_norm: TensorLike) ->
     """The tensors, scaled down so that their global norm is at most `clip_norm`; and the norm that they had.
 
     If that norm is not finite, every element becomes NaN, as in TensorFlow.
+
+    Args:
+        tensors: A list of float or complex tensors, such as gradients.
+        clip_norm: The largest global norm that is let through.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.clip_by_global_norm([6.0, 8.0], 5)))
+        ([np.float32(3.0), np.float32(4.0)], np.float32(10.0))
     """
     parts, limit = _parts(tensors), _limit(clip_norm)
     total = _sum_of_squares(parts)

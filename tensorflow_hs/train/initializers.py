@@ -28,28 +28,72 @@ _TRUNCATED_STDDEV = 0.87962566103423978  # of a standard normal that is cut off 
 def glorot_uniform(
     shape: ShapeLike, dtype: DTypeLike = np.float32, seed: int | None = None, **options: Unpack[OpOptions]
 ) -> Build[Value]:
-    """Uniform numbers with the variance `2 / (inputs + outputs)`, which suits `tanh` and `sigmoid`."""
+    """Uniform first weights with the variance `2 / (inputs + outputs)`, which suits `tanh` and `sigmoid`.
+
+    Args:
+        shape: That of a kernel: any axes of a window, then the inputs, then the outputs.
+        dtype: A float dtype.
+        seed: Makes the numbers the same in every session.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.glorot_uniform([3, 2]).bind(hs.initialized_variable)).shape
+        (3, 2)
+    """
     return _uniform(_glorot, shape, dtype, seed, options)
 
 
 def glorot_normal(
     shape: ShapeLike, dtype: DTypeLike = np.float32, seed: int | None = None, **options: Unpack[OpOptions]
 ) -> Build[Value]:
-    """Truncated normal numbers with the variance `2 / (inputs + outputs)`."""
+    """Truncated normal first weights with the variance `2 / (inputs + outputs)`, which suits `tanh` and `sigmoid`.
+
+    Args:
+        shape: That of a kernel: any axes of a window, then the inputs, then the outputs.
+        dtype: A float dtype.
+        seed: Makes the numbers the same in every session.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.glorot_normal([3, 2]).bind(hs.initialized_variable)).shape
+        (3, 2)
+    """
     return _normal(_glorot, shape, dtype, seed, options)
 
 
 def he_uniform(
     shape: ShapeLike, dtype: DTypeLike = np.float32, seed: int | None = None, **options: Unpack[OpOptions]
 ) -> Build[Value]:
-    """Uniform numbers with the variance `2 / inputs`, which suits `relu`."""
+    """Uniform first weights with the variance `2 / inputs`, which suits `relu`.
+
+    Args:
+        shape: That of a kernel: any axes of a window, then the inputs, then the outputs.
+        dtype: A float dtype.
+        seed: Makes the numbers the same in every session.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.he_uniform([3, 2]).bind(hs.initialized_variable)).shape
+        (3, 2)
+    """
     return _uniform(_he, shape, dtype, seed, options)
 
 
 def he_normal(
     shape: ShapeLike, dtype: DTypeLike = np.float32, seed: int | None = None, **options: Unpack[OpOptions]
 ) -> Build[Value]:
-    """Truncated normal numbers with the variance `2 / inputs`."""
+    """Truncated normal first weights with the variance `2 / inputs`, which suits `relu`.
+
+    Args:
+        shape: That of a kernel: any axes of a window, then the inputs, then the outputs.
+        dtype: A float dtype.
+        seed: Makes the numbers the same in every session.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.he_normal([3, 2]).bind(hs.initialized_variable)).shape
+        (3, 2)
+    """
     return _normal(_he, shape, dtype, seed, options)
 
 
