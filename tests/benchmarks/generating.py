@@ -2,10 +2,11 @@
 
     python tests/benchmarks/generating.py
 
-Each library has a process of its own, so that its memory can be told. A token reads nearly every weight once, so the
-machine's memory bandwidth sets a limit.
+Each library has a process of its own, so that its memory can be told, and they take turns. A token reads nearly every
+weight once, so the machine's memory bandwidth sets a limit. Each figure is a median, and includes reading the prompt.
 """
 
+import functools
 import importlib
 import importlib.util
 import json
@@ -30,7 +31,9 @@ def example():
 
 
 def fetch():
-    return example().fetch(MODEL)
+    folder = example().fetch(MODEL)
+    config = json.loads((folder / "config.json").read_bytes())
+    return folder, 4 * config["n_embd"] * (12 * config["n_embd"] * config["n_layer"] + config["vocab_size"])
 
 
 def ours(folder):
@@ -51,52 +54,51 @@ def theirs(folder):
     return lambda: model.generate(prompt, max_new_tokens=TOKENS, do_sample=False)[0, len(PROMPT) :].tolist()
 
 
-def measure(library, folder):
-    started = time.perf_counter()
-    generate = library(folder)
-    tokens = generate()
-    first, seconds = time.perf_counter() - started, []
-    for _ in range(5):
-        started = time.perf_counter()
-        generate()
-        seconds.append(time.perf_counter() - started)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return tokens, len(tokens) / statistics.median(seconds), first, peak
-
-
-def bandwidth(nbytes):
-    """The bytes a second that all cores together can read, from as much memory as the model has."""
+def plain_reads(nbytes):
+    """All cores read as much memory as the model has, once for each of a few tokens."""
     parts = np.array_split(np.ones(nbytes // 4, np.int32), os.cpu_count())
-    seconds = []
-    with ThreadPoolExecutor(len(parts)) as threads:
-        for _ in range(10):
-            started = time.perf_counter()
-            list(threads.map(np.max, parts))
-            seconds.append(time.perf_counter() - started)
-    return nbytes / min(seconds)
+    threads = ThreadPoolExecutor(len(parts))
+    return lambda: [list(threads.map(np.max, parts)) for _ in range(8)]
 
 
-def apart(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
+@functools.cache
+def loaded(library, given):
+    return library(given)
+
+
+def turn(library, given):
+    """The tokens, the seconds that they took, and the process's peak of memory in MB."""
+    started = time.perf_counter()
+    tokens = loaded(library, given)()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return tokens, time.perf_counter() - started, peak
+
+
+def process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 def main():
-    folder = apart(fetch)
-    config = json.loads((folder / "config.json").read_bytes())
-    nbytes = 4 * config["n_embd"] * (12 * config["n_embd"] * config["n_layer"] + config["vocab_size"])
-    limit = apart(bandwidth, nbytes) / nbytes
+    with process() as fetching:
+        folder, nbytes = fetching.submit(fetch).result()
+    jobs = {"plain reads": (plain_reads, nbytes), "tensorflow_hs": (ours, folder)}
+    if all(map(importlib.util.find_spec, ["torch", "transformers"])):
+        jobs["transformers"] = theirs, folder
+    processes, turns = {name: process() for name in jobs}, {name: [] for name in jobs}
+    for _ in range(6):
+        for name, job in jobs.items():
+            turns[name].append(processes[name].submit(turn, *job).result())
+            time.sleep(0.2)  # for its threads to stop spinning
+    rates = {name: statistics.median(len(x) / seconds for x, seconds, _ in turns[name][1:]) for name in jobs}
+    limit = rates.pop("plain reads")
     print(
-        f"{MODEL}, {TOKENS} tokens. Each reads {nbytes / 1e6:.0f} MB, and memory gives {limit * nbytes / 1e9:.1f} GB/s."
+        f"{MODEL}, {TOKENS} tokens. Each reads {nbytes / 1e6:.0f} MB; plain reads get {limit * nbytes / 1e9:.1f} GB/s."
     )
-    print(f"{'':14}{'tokens/s':>9}{'of the limit':>14}{'start to first text':>21}{'peak memory':>13}")
-    peers = {"transformers": theirs} if all(map(importlib.util.find_spec, ["torch", "transformers"])) else {}
-    texts = []
-    for name, library in ({"tensorflow_hs": ours} | peers).items():
-        tokens, rate, first, peak = apart(measure, library, folder)
-        texts.append(tokens)
-        print(f"{name:14}{rate:9.1f}{rate / limit:14.0%}{first:19.1f} s{peak:10.0f} MB")
-    assert texts[0] == texts[-1], "the tokens differ"
+    print(f"{'':14}{'tokens/s':>9}{'of plain reads':>16}{'load and first text':>21}{'peak memory':>13}")
+    for name, rate in rates.items():
+        (tokens, first, _), *_, (_, _, peak) = turns[name]
+        print(f"{name:14}{rate:9.1f}{rate / limit:16.0%}{first:19.1f} s{peak:10.0f} MB")
+        assert tokens == turns["tensorflow_hs"][-1][0], "the tokens differ"
 
 
 if __name__ == "__main__":
