@@ -50,7 +50,7 @@ def paths(nest: object, children: Children = children, path: Path = ()) -> Itera
             yield from paths(child, children, (*path, key))
 
 
-def form(nest: object, found: list[Any], children: Children = children, depth: int = 0) -> Hashable:
+def form(nest: object, found: list[Any], children: Children = children, depth: int = 0) -> object:
     """A key that nests of one form share. The leaves are added to `found`, from left to right."""
     inner = children(nest)
     if inner is None:

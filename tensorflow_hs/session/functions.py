@@ -91,7 +91,7 @@ def of_arrays(f: Callable[..., Any], shapes: Shapes, runtime: Runtime, name: str
 def _signature(argument: Any, declared: Shape, data: list[tuple[Any, Shape]]) -> Hashable:
     """All that the graph depends on. The argument's tensors, arrays and numbers go to `data`, each with its shape."""
     leaves: list[Any] = []
-    key = [nests.form(argument, leaves, children)]
+    key: list[Any] = [nests.form(argument, leaves, children)]
     dtype: Hashable
     as_is = any(not isinstance(x, np.ndarray) for x in leaves) and is_setting(leaves)
     for x in leaves:
