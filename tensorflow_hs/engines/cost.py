@@ -68,12 +68,15 @@ def estimate(plan: Plan, shapes: Shapes) -> Cost:
     return _of_nodes(plan.nodes, {name: TensorType(dtype, shape) for name, (shape, dtype) in zip(plan.feeds, shapes)})
 
 
+def first_arguments(op: Loop, inputs: Sequence[TensorType]) -> list[TensorType]:
+    """The types that a loop's body gets in its first step."""
+    starts, xs, constants = op.parts(inputs)
+    return [*(TensorType(x.dtype, x.shape) for x in starts), *map(row_of, xs), *constants]
+
+
 def of_one_step(op: ControlFlow, inputs: Sequence[TensorType]) -> Cost:
     """Of a call of each of its functions."""
-    arguments = list(inputs)
-    if isinstance(op, Loop):
-        starts, xs, constants = op.parts(inputs)
-        arguments = [*(TensorType(x.dtype, x.shape) for x in starts), *map(row_of, xs), *constants]
+    arguments = first_arguments(op, inputs) if isinstance(op, Loop) else inputs
     costs = [
         _of_nodes(graph.nodes, {node.name: x for node, x in zip(graph.parameters, arguments)}) for graph in op.graphs
     ]
@@ -106,7 +109,7 @@ def _of_nodes(nodes: Sequence[NodeDef], given: dict[str, TensorType]) -> Cost:
 
 def _steps(op: ControlFlow, inputs: Sequence[TensorType]) -> int:
     with suppress(Error):
-        if isinstance(op, Scan) and (length := op._length(inputs)) is not None:
+        if isinstance(op, Scan) and (length := op.length_for(inputs)) is not None:
             return length
     return SOME_STEPS if isinstance(op, Loop) else 1
 

@@ -9,13 +9,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from tensorflow_hs.building.constants import Const
-from tensorflow_hs.engines.cost import Tier, of_one_step
+from tensorflow_hs.engines.cost import Tier, first_arguments, of_one_step
 from tensorflow_hs.engines.stepwise import Stepwise
 from tensorflow_hs.errors import Error, ShapeError
 from tensorflow_hs.graph.attrs import key_of
 from tensorflow_hs.graph.dtypes import INT32, INT64, Array
 from tensorflow_hs.graph.function import FunctionGraph
 from tensorflow_hs.graph.records import NodeDef
+from tensorflow_hs.graph.shapes import is_static
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.shapes import Size
 from tensorflow_hs.running.evaluate import blamed, run_control_flow
@@ -47,11 +48,13 @@ class HotLoops:
 
     def __call__(self, node: NodeDef, inputs: Sequence[Any]) -> list[Any]:
         op = node.definition
-        if not isinstance(op, Loop) or op.ragged or op.growing:
+        if not isinstance(op, Loop):
             return self.stepwise.interpret(node, inputs)
         written = op.written
         inputs = [x.read() if type(x) is RefCell and at not in written else x for at, x in enumerate(inputs)]
         types = [x.type if isinstance(x, Handle) else TensorType(x.dtype, x.shape, x) for x in inputs]
+        if (op.ragged or op.growing) and not _is_even(op, types):
+            return self.stepwise.interpret(node, inputs)
         if node.name not in self._prices:
             cost = of_one_step(op, types)
             price = Tier.NATIVE.price(cost.nodes) / cost.seconds(Tier.STEPWISE)
@@ -64,7 +67,7 @@ class HotLoops:
 
     def _scan(self, node: NodeDef, op: Scan, inputs: list[Any], types: list[TensorType], unpaid: int) -> list[Any]:
         try:
-            length = op._length(types) or 0
+            length = op.length_for(types) or 0
         except Error:  # the run will report it
             length = 0
         self.steps[node.name] += min(length, max(unpaid, 0))
@@ -123,9 +126,17 @@ class HotLoops:
         return [name and next(results) for name in _kept(node, op)]
 
 
+def _is_even(op: Loop, types: Sequence[TensorType]) -> bool:
+    """Whether, on these inputs, every step gives the same shapes."""
+    arguments = first_arguments(op, types)
+    results = op.body.infer(arguments)
+    keeps_shapes = all(y.shape == x.shape for y, x in zip(results[: op.carries], arguments))
+    return keeps_shapes and all(is_static(y.shape) for y in results)
+
+
 def _room(op: While, types: Sequence[TensorType]) -> int | None:
     """For how many steps' rows."""
-    rows = [y for y, name in zip(op.body.infer(types), op.body.results) if name][op.carries :]
+    rows = [y for y, name in zip(op.body.infer(first_arguments(op, types)), op.body.results) if name][op.carries :]
     size = sum(y.dtype.itemsize * int(np.prod([n or 1 for n in y.shape or ()])) for y in rows if y.dtype is not None)
     return min(max(STRETCH_BYTES // max(size, 1), 2), LONGEST_STRETCH) if rows else None
 

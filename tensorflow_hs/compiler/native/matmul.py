@@ -6,7 +6,7 @@ that the loops between two products need.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from math import ceil, prod
 from typing import TypeAlias
@@ -42,6 +42,11 @@ class Tile:
 
     def add_to(self, row: int, left: Vector, right: Vector) -> None:
         self._sums[row].set(right.fma(left, self._sums[row].get()))
+
+    def add_rows(self, rows: Sequence[Vector]) -> None:
+        for total, row in zip(self._sums, rows):
+            old = total.get()
+            total.set(old + row.resized(old.lanes))
 
     def rows(self) -> list[Vector]:
         return [total.get() for total in self._sums]
@@ -82,18 +87,17 @@ def matmul(dtype: DType, sizes: Sizes, left: Sizes, right: Sizes) -> Kernel:
                         block.store((row - row_part[0]) * deep + k * height, piece)
             if packs:
                 _pack(panels, b, right[-2:], steps, columns, column_part, deep)
-            for column, width in f.vectors(columns, lanes, column_part):
-                padded = tile_shape(dtype, width)[1]
-                source, pitch = (
-                    (panels + (column - column_part[0]) * deep, padded) if packs else (b + column, right[-2])
-                )
-                for row, count in f.vectors(rows, height, row_part):
+            for column, width in _tiles(columns, lanes, column_part, alike=varies(columns)):
+                source, pitch = (panels + (column - column_part[0]) * deep, lanes) if packs else (b + column, right[-2])
+                for row, count in _tiles(rows, height, row_part, alike=varies(rows) or rows > 10 * height):
                     origin = block + (row - row_part[0]) * deep if block else a + row * left[-2]
                     apart, along = (1, height) if block else left[-2:]
-                    starts = [origin + nearest(at, count) * apart for at in range(count)]
-                    tiles = _accumulate(steps, starts, along, source, pitch, padded if packs else width)
-                    adding = first > 0 if deep < upper(depth) else None
-                    _store(tiles, c + (row * columns + column), columns, count, width, adding)
+                    places = [nearest(at, count) for at in range(count)]
+                    starts = [origin + place * apart for place in places]
+                    loaded = tile_shape(dtype, int(width))[1] if packs else width
+                    tiles = _accumulate(steps, starts, along, source, pitch, loaded)
+                    targets = [c + ((row + place) * columns + column) for place in places]
+                    _store(tiles, targets, width, first > 0 if deep < upper(depth) else None)
     return f.kernel(parts_of(prod(batch), matrices) * down * across)
 
 
@@ -101,33 +105,49 @@ def _distance(stride: int) -> int:
     return max(typical(stride), typical(-stride))
 
 
+def _tiles(size: int, length: int, part: tuple[Vector, Vector], *, alike: bool) -> Iterator[tuple[Vector, int]]:
+    """As `Function.vectors`. If all are to be `alike`, the last shares the others' code, which halves the compiling."""
+    start, stop = part
+    if alike and size % length:
+        with start.f.loop(start, stop, length) as index:
+            yield index, Partial(length, stop - index)
+    else:
+        yield from start.f.vectors(size, length, part)
+
+
 def _pack(
     panels: Pointer, b: Pointer, strides: Sizes, steps: Index, columns: int, part: tuple[Vector, Vector], deep: int
 ) -> None:
     """Copies a block of the right operand into panels of one tile's width, reading it in the order of its memory."""
-    f, lanes = b.f, tile_shape(b.dtype, columns)[1]
+    f, lanes, register = b.f, tile_shape(b.dtype, columns)[1], REGISTER_BYTES // b.dtype.itemsize
+    start, stop = part
 
-    def copy(k: Vector, column: Vector, width: int) -> None:
-        padded = tile_shape(b.dtype, width)[1]
-        for start, count in _registers(b.dtype, width):
-            piece = b.load(k * strides[0] + (column + start) * strides[1], count, strides[1])
-            panels.store((column - part[0]) * deep + k * padded + start, piece.resized(tile_shape(b.dtype, count)[1]))
+    def registers() -> Iterator[tuple[Vector, int]]:
+        if varies(columns):  # it fills whole panels
+            with f.loop(start, start + (stop - start + lanes - 1) // lanes * lanes, register) as column:
+                yield column, Partial(register, stop - column)
+        else:
+            yield from f.vectors(columns, register, part)
+
+    def put(k: Vector, column: Vector, piece: Vector) -> None:
+        within = (column - start) % lanes
+        panels.store((column - start - within) * deep + k * lanes + within, piece.resized(register))
 
     if strides[1] == 1:
         with f.loop(0, steps) as k:
-            for column, width in f.vectors(columns, lanes, part):
+            for column, width in registers():
                 b.prefetch((k + 8) * strides[0] + column)
-                copy(k, column, width)
-    else:
-        for column, width in f.vectors(columns, lanes, part):
-            turned = steps - steps % 4 if strides[0] == 1 and width in (8, 16, 32, 64) else 0
-            if not isinstance(turned, int) or turned:
-                with f.loop(0, turned, 4) as k:
-                    for step, piece in enumerate(_four_columns(b + (column * strides[1] + k), width, strides[1])):
-                        padded = tile_shape(b.dtype, width)[1]
-                        panels.store((column - part[0]) * deep + (k + step) * padded, piece.resized(padded))
+                put(k, column, b.load(k * strides[0] + column, width))
+        return
+    for column, width in registers():
+        turned = steps - steps % 4 if strides[0] == 1 and width in (4, 8, 16) else 0
+        if not isinstance(turned, int) or turned:
+            with f.loop(0, turned, 4) as k:
+                for step, piece in enumerate(_four_columns(b + (column * strides[1] + k), width, strides[1])):
+                    put(k + step, column, piece)
+        if not isinstance(steps, int) or turned != steps:
             with f.loop(turned, steps) as k:
-                copy(k, column, width)
+                put(k, column, b.load(k * strides[0] + column * strides[1], width, strides[1]))
 
 
 def _four_columns(matrix: Pointer, rows: int, pitch: int) -> list[Vector]:
@@ -168,15 +188,17 @@ def _accumulate(steps: Index, rows: Sequence[Pointer], along: int, b: Pointer, p
     return tiles
 
 
-def _store(tiles: Sequence[Tile], c: Pointer, pitch: int, height: int, width: int, adding: Vector | None) -> None:
-    sums = list(zip(*(tile.rows() for tile in tiles)))
-    for adds in (False,) if adding is None else (False, True):
-        with c.f.when(True if adding is None else adding if adds else ~adding):
-            for row, totals in enumerate(sums):
-                with c.f.when(height.count > row if isinstance(height, Partial) else True):
-                    for total, (start, lanes) in zip(totals, _registers(c.dtype, width)):
-                        place, part = row * pitch + start, total.resized(int(lanes))
-                        c.store(place, c.load(place, lanes) + part if adds else part, lanes)
+def _store(tiles: Sequence[Tile], rows: Sequence[Pointer], width: int, adding: Vector | None) -> None:
+    """All loads come before all stores, since the last row may come more than once."""
+    pieces = list(zip(tiles, _registers(rows[0].dtype, width)))
+    if adding is not None:
+        with adding.f.when(adding):
+            for tile, (start, lanes) in pieces:
+                tile.add_rows([row.load(start, lanes) for row in rows])
+    sums = [tile.rows() for tile in tiles]
+    for at, row in enumerate(rows):
+        for totals, (_, (start, lanes)) in zip(sums, pieces):
+            row.store(start, totals[at].resized(int(lanes)), lanes)
 
 
 def _even(size: int, most: int, multiple: int = 1) -> int:
