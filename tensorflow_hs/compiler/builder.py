@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, MutableMapping, Sequence
+from itertools import accumulate, pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +16,14 @@ import numpy as np
 from tensorflow_hs.compiler.program import AddAt, Concat, Map, MatMul, Reduce, Routine, Step, Take
 from tensorflow_hs.compiler.sizes import Size, UntraceableError, lower, same, typical, varies
 from tensorflow_hs.compiler.symbolic import Symbol
-from tensorflow_hs.compiler.views import SMALL, Buffer, Sizes, View, broadcast_shapes
+from tensorflow_hs.compiler.views import SMALL, Buffer, Sizes, View, alike, broadcast_shapes
 from tensorflow_hs.graph.dtypes import Array, DType
 
 if TYPE_CHECKING:
     from tensorflow_hs.compiler.native.code import Kernel
 
 DEEPEST = 1 << 12  # terms of a product that are added one after another; a far deeper one is a sum of such parts
+MOST_PARTS = 16
 FEW_SIZES = 16  # the most elements of an array of sizes that is worked out in advance
 _ON_SIZES: set[Any] = {np.add, np.subtract, np.multiply, np.negative, np.floor_divide, np.remainder, np.maximum}
 _ON_SIZES |= {
@@ -52,6 +54,8 @@ class Builder:
         self._shared: MutableMapping[object, Buffer] = {}
         self._constants: dict[object, Buffer] = {}
         self._partly_known: dict[View, Array] = {}
+        self._copied: dict[Buffer, View] = {}
+        self._joined: dict[View, tuple[Sequence[View], int]] = {}
 
     def inner(self, *, repeats: bool) -> Builder:
         """A builder for the body of a loop, or for an arm of a branch."""
@@ -130,7 +134,22 @@ class Builder:
             if function is np.power and (exponent := _number(inputs[1])) in (2, 3):
                 square = self._map(np.multiply, [inputs[0], inputs[0]], dtype)
                 return square if exponent == 2 else self._map(np.multiply, [square, inputs[0]], dtype)
+        if function is np.add and (joined := self._added_in_parts(*inputs)):
+            return joined
         return self.step(Map, inputs, inputs[0].shape, dtype, function)
+
+    def _added_in_parts(self, x: View, y: View) -> View | None:
+        """The gradients of slices are padded with zeros and added up. Where they do not overlap, that is one join."""
+        if x not in self._joined or y not in self._joined or x.varies:
+            return None
+        (xs, axis), (ys, other) = self._joined[x], self._joined[y]
+        if axis != other or len(xs) + len(ys) > MOST_PARTS:
+            return None
+        cuts = sorted({end for parts in (xs, ys) for end in accumulate(part.shape[axis] for part in parts)})
+        pairs = [(_piece(xs, axis, *ends), _piece(ys, axis, *ends)) for ends in pairwise([0, *cuts])]
+        if not all(_number(a) == 0 or _number(b) == 0 for a, b in pairs):
+            return None
+        return self.concat([b if _number(a) == 0 else a for a, b in pairs], axis)
 
     def cast(self, x: View, dtype: DType) -> View:
         return x if x.dtype == dtype else self.map(np.array, [x], dtype)
@@ -147,7 +166,18 @@ class Builder:
     def reshape(self, x: View, shape: Sizes) -> View:
         if 0 in shape:
             return self.empty(shape, x.dtype)
-        return x.reshaped(shape) or self.reshape(self.packed(x), shape)
+        if (source := self._source(x)) and alike(source.shape, shape):
+            return source
+        if found := x.reshaped(shape):
+            return found
+        copy = self.packed(x)
+        self._copied[copy.buffer] = x
+        return self.reshape(copy, shape)
+
+    def _source(self, x: View) -> View | None:
+        """The view that was copied to give these elements their shape, if that is all that they are."""
+        source = self._copied.get(x.buffer)
+        return source if source and x.is_packed and same(x.size, source.size) else None
 
     def reduce(self, function: np.ufunc, x: View, axes: Sizes) -> View:
         """`function.reduce` in the dtype of `x`, with `keepdims`."""
@@ -169,6 +199,10 @@ class Builder:
             product = self.matmul(rows, b._replace(shape=b.shape[-2:], strides=b.strides[-2:]))
             return self.reshape(product, (*a.shape[:-1], b.shape[-1])).broadcast(shape)
         if self.native and a.dtype.kind == "f" and a.dtype.itemsize >= 4:
+            stack = None if batch or typical(b.size) > SMALL else self._source(a)
+            if stack and len(stack.shape) > 2 and same(stack.shape[-1], depth) and same(stack.strides[-2], 1):
+                # These are small matrices, turned and laid end to end. The transposed product needs no such copy.
+                return self.reshape(_turned(self.matmul(_turned(b), _turned(stack))), shape)
             if depth == 1:
                 return self.map(np.multiply, [a, b], a.dtype)
             if shape[-1] == 1:  # one column would fill one lane of each vector
@@ -220,6 +254,8 @@ class Builder:
         if known := _few_sizes(parts, first.dtype):
             return self.sizes(np.concatenate(known, axis), first.dtype)
         joined = parts[0] if len(parts) == 1 else self.step(Concat, parts, shape, first.dtype, axis)
+        if len(parts) > 1 and not any(part.varies for part in parts):
+            self._joined[joined] = parts, axis
         if first.dtype.kind == "i" and len(parts) > 1 and not varies(*shape) and prod(shape) <= FEW_SIZES:
             known = [np.full(x.shape, None) if (each := self.known(x)) is None else each for x in parts]
             self._partly_known[joined] = np.concatenate(known, axis, dtype=object)
@@ -250,6 +286,15 @@ class Builder:
 def _turned(matrices: View) -> View:
     rank = len(matrices.shape)
     return matrices.transposed((*range(rank - 2), rank - 1, rank - 2))
+
+
+def _piece(parts: Sequence[View], axis: int, start: int, stop: int) -> View:
+    """Of their concatenation. It lies within one of them."""
+    for part in parts:
+        if start < part.shape[axis]:
+            break
+        start, stop = start - part.shape[axis], stop - part.shape[axis]
+    return part.cut(axis, start, stop - start)
 
 
 def _few_sizes(views: Sequence[View], dtype: DType) -> list[Array] | None:

@@ -265,3 +265,18 @@ def test_a_softmax_or_a_normalisation_is_one_pass(function):
 def test_a_loop_that_reads_other_rows_waits_for_all_of_them(last):
     pytest.importorskip("llvmlite")
     check(lambda x: last(x, x.sum(1, keepdims=True)), [whole_numbers(40, 40)], True)
+
+
+def test_padded_arrays_add_up_whether_or_not_they_overlap(native):
+    def padded(x):
+        a, b, c = (np.pad(x[:, :n], [(0, 0), (start, 40 - start - n)]) for start, n in [(0, 3), (5, 4), (8, 2)])
+        return [a + b, b + a + c, a + np.pad(x[:1, :1], [(2, 0), (0, 39)]), np.concatenate([a, b, a * 0], 1)]
+
+    check(padded, [whole_numbers(3, 5)], native)
+
+
+def test_turned_matrices_that_are_laid_end_to_end_multiply_as_one(native):
+    def product(xs, w):
+        return [(xs.mT.reshape(-1, 3) @ w).reshape(4, 5, 2).mT, xs.mT.reshape(-1, 3) @ w + 1]
+
+    check(product, [whole_numbers(4, 3, 5), whole_numbers(3, 2)], native)

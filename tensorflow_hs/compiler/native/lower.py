@@ -47,16 +47,23 @@ def as_inserts(program: Program) -> Program:
     """A concatenation becomes a copy of each part, so that the loop which makes a part can write it in its place."""
     steps: list[Step] = []
     for step in program.steps:
-        if isinstance(step, Concat) and ufuncs.is_native(step.outputs[0].dtype):
-            whole, start = step.outputs[0].whole, 0
-            for part in step.inputs:
-                steps.append(
-                    Insert((part,), step.outputs, np.array, whole.cut(step.axis, start, part.shape[step.axis]))
-                )
-                start += part.shape[step.axis]
-        else:
-            steps.append(step)
+        steps += _inserts(step) if isinstance(step, Concat) and ufuncs.is_native(step.outputs[0].dtype) else [step]
     return replace(program, steps=tuple(steps))
+
+
+def _inserts(step: Concat) -> Iterator[Insert]:
+    """If it is mostly padding, all of it is filled first. Then one kernel serves, wherever the rest lies."""
+    whole, start = step.outputs[0].whole, 0
+    fill = next((x._replace(shape=whole.shape) for x in step.inputs if not any(x.strides)), None)
+    padding = [part for part in step.inputs if part._replace(shape=whole.shape) == fill]
+    if fill and 4 * sum(typical(part.size) for part in padding) > 3 * typical(whole.size):
+        yield Insert((fill,), step.outputs, np.array, whole)
+    else:
+        padding = []
+    for part in step.inputs:
+        if part not in padding:
+            yield Insert((part,), step.outputs, np.array, whole.cut(step.axis, start, part.shape[step.axis]))
+        start += part.shape[step.axis]
 
 
 def lower(program: Program) -> Program:

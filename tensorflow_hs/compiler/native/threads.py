@@ -29,7 +29,7 @@ A = TypeVar("A")
 LINE = 64  # bytes in a cache line
 _PATIENCE = 1000  # polls, of about a microsecond each
 _WAKING = 2e-4  # seconds that a worker may take to wake
-_ALLOWED = 7  # the word of the board that says how many workers may serve
+_WANTED, _ALLOWED = 5, 7  # the words of the board that say how many workers are wanted, and how many may serve
 
 runtime = load(
     (files(__package__) / "threads.ll")
@@ -97,7 +97,8 @@ class _Workers:
         while True:
             _serve(board, _workspace.address, number, _PATIENCE)
             self._asleep[number] = alarm
-            alarm.acquire()
+            if not (board[_WANTED] and number < board[_ALLOWED]):  # or a call began while this waited for the GIL
+                alarm.acquire()
             del self._asleep[number]
 
 
