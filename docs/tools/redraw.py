@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow_hs as hs
 
 DOCS = Path(__file__).resolve().parents[1]
+OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 STATEMENTS = re.compile(r"^```python\n(?!>>>)(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -49,9 +50,9 @@ def photograph_the_page(folder):
     last_write = max(at for at, step in enumerate(steps, 1) if step.note == "run step")
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         steps.save(page := Path(scratch, "steps.html"))
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
         tab = browser.new_page(viewport={"width": 1440, "height": 760})
-        tab.goto(f"{page.as_uri()}#{last_write - 1}")
+        tab.goto(f"{page.as_uri()}#{last_write}")
         tab.screenshot(path=folder / "page.png")
 
 

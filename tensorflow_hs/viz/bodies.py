@@ -1,16 +1,20 @@
-"""A loop or a branch, laid flat for a picture: its parameters, the nodes of its bodies, and then the node itself."""
+"""Loops and branches, for those who look: laid flat for a picture, and their iterations in words.
+
+A step of a loop is called an iteration here, since a trace has steps of its own.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, cast
 
 from tensorflow_hs.graph.function import ControlFlow, specialised
 from tensorflow_hs.graph.op import Op
-from tensorflow_hs.graph.records import NodeDef
+from tensorflow_hs.graph.records import NodeDef, node_name
+from tensorflow_hs.running.plan import Within
 from tensorflow_hs.transforms.control.loops import Loop, Scan
-from tensorflow_hs.viz.text import count
+from tensorflow_hs.viz.text import clip, count, ordinal
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,30 @@ def flattened(nodes: Iterable[NodeDef]) -> Iterator[NodeDef]:
         for graph in op.graphs:
             yield from flattened(graph.nodes)
         shown = dict.fromkeys(name for at, name in enumerate(results) if name and at not in residuals)
-        yield replace(node, input=[*shown, *node.input[len(first.parameters) :]])
+        inner = [each for graph in op.graphs for each in graph.nodes]
+        used = {node_name(name) for name in (*shown, *(name for each in inner for name in each.input))}
+        awaited = [f"^{each.name}" for each in inner if each.name not in used]  # such as a write
+        yield replace(node, input=[*shown, *awaited, *node.input[len(first.parameters) :]])
+
+
+def meaning(entry: NodeDef) -> str:
+    """What one of the parameters that `flattened` gives stands for."""
+    role, given = cast(Entry, entry.definition).role, repr(clip(entry.input[0], 100))
+    return {"carry": f"a carry, which starts as {given}", "row": f"a row of {given}", "argument": given}[role]
+
+
+def is_test(node: NodeDef, loop: NodeDef) -> bool:
+    """Whether a node of a plan is in the condition of a `While`."""
+    return node.name.startswith(f"{loop.name}/condition/")
+
+
+def iterations(node: NodeDef, within: Within) -> list[str]:
+    """The iteration of each loop that a node ran in, outermost first."""
+    return [
+        f"{'the test before ' * is_test(node, loop)}the {ordinal(number + 1)} iteration of {clip(loop.name, 100)}"
+        for loop, number in within
+        if isinstance(loop.definition, Loop)
+    ]
 
 
 def caption(node: NodeDef) -> str:

@@ -21,7 +21,7 @@ from tensorflow_hs.graph.records import NodeDef, node_name
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.assignment import Declaration
 from tensorflow_hs.ops.sources import Placeholder
-from tensorflow_hs.viz.bodies import Entry, caption, has_bodies
+from tensorflow_hs.viz.bodies import Entry, caption, has_bodies, meaning
 from tensorflow_hs.viz.folding import Box, Folding, Wire
 from tensorflow_hs.viz.text import attribute, brief, clip, count, signature
 
@@ -51,12 +51,6 @@ LOOKS = {
     "results": Look("box", "rounded,filled", "#0d9488", "#ccfbf1", 1.8),
     "folded": Look("box3d", "filled", "#475467", "#eaeef6", 1.2, "0.2,0.12"),
     "outside": Look("box", "rounded,dotted,filled", LINE, "#ffffff"),
-}
-
-_MEANINGS = {
-    "carry": "{} at first, and then what the last iteration gave",
-    "row": "one row of {} in each iteration",
-    "argument": "{}, as the body sees it",
 }
 
 
@@ -100,8 +94,12 @@ def to_svg(dot: str) -> str:
 class Dot:
     """Boxes get the ids b0, b1..., open scopes s0... and arrows a0..., by their places in the folding."""
 
-    def __init__(self, folding: Folding, rankdir: str = "TB", ranksep: float = 0.22) -> None:
+    def __init__(
+        self, folding: Folding, rankdir: str = "TB", ranksep: float = 0.22, widths: Mapping[int, float] | None = None
+    ) -> None:
+        """`widths` has the least width of some boxes, in points, by their numbers."""
         self.folding = folding
+        self.widths = {folding.boxes[number]: width for number, width in (widths or {}).items()}
         self.layout = {"rankdir": rankdir, "ranksep": ranksep, "nodesep": 0.28, "pad": 0.15, "newrank": "true"}
         devices = dict.fromkeys(node.device for node in folding.nodes if node.device)
         self.colors = {device: _pastel(number) for number, device in enumerate(devices)}
@@ -189,6 +187,7 @@ class Dot:
             "label": label,
             "tooltip": _hover(tooltip),
             **look._asdict(),
+            **({"width": round(max(self.widths[box] / 72, 0.4), 2)} if box in self.widths else {}),
         }
 
     def _arrow(self, number: int, ends: tuple[int, int, str], wires: list[Wire]) -> str:
@@ -247,9 +246,7 @@ def _tooltip(node: NodeDef) -> list[str]:
     if node.op == BY_NAME:
         return [f"{clip(node.name, 200)}, which is outside this picture"]
     if isinstance(node.definition, Entry):
-        return [
-            f"{clip(node.name, 200)}: {_MEANINGS[node.definition.role].format(*(clip(x, 100) for x in node.input))}"
-        ]
+        return [f"{clip(node.name, 200)}: {meaning(node)}"]
     return [
         signature(replace(node, input=node.operands) if has_bodies(node) else node),
         *(f"{clip(key, 40)}: {attribute(value)}" for key, value in islice(node.attr.items(), 12)),

@@ -1,15 +1,17 @@
 "use strict";
 // The page is a fold too: what shows at a frame is the sum of the changes in the frames up to it.
 const byId = (id) => document.getElementById(id);
-const { frames, files, arrows, scopes } = JSON.parse(byId("data").textContent);
+const { frames, files, arrows, scopes, result, letter } = JSON.parse(byId("data").textContent);
 const svg = document.querySelector("#graph svg");
+const pane = byId("graph");
 const last = frames.length - 1;
 const TOKENS =
   /(?<comment>#.*)|(?<string>"[^"]*"|'[^']*')|(?<number>\b\d[\d._]*\b)|(?<keyword>@[\w.]+|\b(?:def|return|yield|from|for|in|if|else|lambda|try|except|with|as|import|raise|while)\b)/g;
-const LEGIBLE = 0.62; // the least scale at which the whole graph is shown at first
+const LEGIBLE = 0.85; // the least scale at which the whole graph is shown at first
+const MARKS = ["added", "shared", "ran", "subject", "result"];
 let at = 0;
 let shownFile = null;
-let closeUp = null;
+let zoom = null; // a scale, or "whole"
 
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -30,9 +32,13 @@ function foldUpTo(end) {
       sum.badges.clear();
       sum.done.clear();
     }
+    for (const box of (frame.clear ?? []).flatMap((scope) => scopes[scope])) {
+      sum.badges.delete(box);
+      sum.done.delete(box);
+    }
     for (const box of frame.hide ?? []) sum.boxes.delete(box);
     for (const box of frame.show ?? []) sum.boxes.add(box);
-    for (const box of frame.ran ?? []) sum.done.add(box);
+    for (const box of [...(frame.ran ?? []), ...(frame.took ?? [])]) sum.done.add(box);
     for (const [box, text, stored] of frame.badges ?? []) (stored ? sum.stored : sum.badges).set(box, text);
     for (const value of frame.written ?? []) sum.variables.set(value[0], value);
     sum.oldFields = sum.fields ?? frame.fields;
@@ -66,16 +72,39 @@ function showSource(frame) {
     code.replaceChildren(...(rows.length ? rows : [element("p", "value", "Python kept no source for this code.")]));
   }
   byId("file").textContent = line ? `${file.name}:${line}` : file.name;
-  file.lines.forEach(([n], i) => code.children[i].classList.toggle("current", n === line));
-  const current = code.querySelector(".current");
-  if (current) reveal(code, current);
+  file.lines.forEach(([n], i) => {
+    code.children[i].classList.toggle("current", n === line);
+    code.children[i].classList.toggle("asked", String([number, n]) === String(frame.asked));
+  });
+  reveal(code, [...code.querySelectorAll(".asked")], [...code.querySelectorAll(".current")]);
 }
 
-function reveal(pane, target) {
-  const outer = pane.getBoundingClientRect();
-  const inner = target.getBoundingClientRect();
-  if (inner.top < outer.top || inner.bottom > outer.bottom) pane.scrollTop += inner.top - outer.top - outer.height / 2;
-  if (inner.left < outer.left || inner.right > outer.right) pane.scrollLeft += inner.left - outer.left - outer.width / 2;
+// The two lines of a run may be far apart, or in two files, so each is also quoted.
+function showLines(frame) {
+  const quote = (id, place, subject, verb) => {
+    byId(id).hidden = !place;
+    if (!place) return;
+    const [{ name, lines }, line] = [files[place[0]], place[1]];
+    const texts = [subject, ` ${verb} at ${name}:${line}`, lines.find(([n]) => n === line)?.[1].trim() ?? ""];
+    texts.forEach((text, i) => (byId(id).children[i].textContent = text));
+  };
+  if (frame.run) quote("asked", frame.asked, `Run ${frame.run}`, "was asked for");
+  else quote("asked", frame.asked, "The initializers", "run first, for the action");
+  quote("made", frame.kind === "node" && frame.place, "The node", "was made");
+}
+
+// Scrolls to the middle of each group of elements that is not in view. If they do not all fit, the last group wins.
+function reveal(scroller, ...groups) {
+  for (const group of groups.filter((group) => group.length)) {
+    const outer = scroller.getBoundingClientRect();
+    const inner = group.map((target) => target.getBoundingClientRect());
+    const distance = (start, end, size) => {
+      const low = Math.min(...inner.map((box) => box[start])) - outer[start];
+      const high = Math.max(...inner.map((box) => box[end])) - outer[start];
+      return low < 0 || high > size ? (low + high - size) / 2 : 0;
+    };
+    scroller.scrollBy(distance("left", "right", scroller.clientWidth), distance("top", "bottom", scroller.clientHeight));
+  }
 }
 
 function valueBlock([name, type, text], className = "") {
@@ -89,6 +118,14 @@ function showAccount(frame) {
   byId("rows").replaceChildren(...rows, ...(frame.values ?? []).map((value) => valueBlock(value)));
 }
 
+function showResults(frame) {
+  const titled = (title, blocks) => (blocks.length ? [element("h3", "", title), ...blocks] : []);
+  const fetched = (frame.fetched ?? []).map((value) => valueBlock(value));
+  const whole = at === last ? [element("div", "value", element("pre", "", result))] : [];
+  byId("fetched").replaceChildren(...titled(`The result of run ${frame.run}`, fetched));
+  byId("result").replaceChildren(...titled("The result of the action", whole));
+}
+
 function showState(frame, { fields, oldFields, variables }) {
   const row = ([name, text]) =>
     element("div", text === oldFields[name] ? "" : "changed", element("dt", "", name), element("dd", "", text));
@@ -98,46 +135,86 @@ function showState(frame, { fields, oldFields, variables }) {
   byId("store").hidden = !blocks.length;
 }
 
-function showBadge(box, text, className) {
-  const { x, y, width, height } = byId(`b${box}`).getBBox();
-  const badge = svgElement(svg.firstElementChild, "g", {
-    class: className,
-    transform: `translate(${x + width / 2} ${y + height + 5})`,
-  });
-  const wide = text.length * 6.1 + 10;
-  svgElement(badge, "rect", { x: -wide / 2, y: -7.5, width: wide, height: 15, rx: 7.5 });
-  svgElement(badge, "text", { y: 3.5 }).textContent = text;
+function showBadge({ x, y, width, height }, text, attributes) {
+  const transform = `translate(${x + width / 2} ${y + height + 5})`;
+  const badge = svgElement(svg.firstElementChild, "g", { ...attributes, transform });
+  const wide = [...text].length * letter;
+  svgElement(badge, "rect", { x: -wide / 2 - 5, y: -7.5, width: wide + 10, height: 15, rx: 7.5 });
+  svgElement(badge, "text", { y: 3.5, textLength: wide, lengthAdjust: "spacingAndGlyphs" }).textContent = text;
 }
 
 function showGraph(frame, { boxes, badges, stored, done }) {
   const running = frame.kind === "run" || frame.kind === "node";
-  const waits = (box) => running && !done.has(box) && !badges.has(box);
-  const paint = (id, present, box) => {
+  const marked = (box, mark) => frame[mark]?.includes(box) ?? false;
+  const shows = (box) => boxes.has(box) || marked(box, "subject"); // what a rollback removes stays for that one frame
+  const waits = (box) => running && !done.has(box) && !badges.has(box) && !marked(box, "subject");
+  const paint = (id, ends) => {
     const classes = byId(id).classList;
-    classes.toggle("absent", !present);
-    classes.toggle("waiting", box !== undefined && waits(box));
-    for (const mark of ["added", "shared", "ran"]) classes.toggle(mark, frame[mark]?.includes(box) ?? false);
+    classes.toggle("absent", !ends.every(shows));
+    classes.toggle("gone", !ends.every((end) => boxes.has(end)));
+    classes.toggle("waiting", ends.some(waits));
+    for (const mark of MARKS) classes.toggle(mark, marked(ends.at(-1), mark) && !ends.some(waits));
   };
-  svg.querySelectorAll(".node").forEach(({ id }) => paint(id, boxes.has(+id.slice(1)), +id.slice(1)));
-  arrows.forEach(([from, to], i) => paint(`a${i}`, boxes.has(from) && boxes.has(to), to));
-  scopes.forEach((members, i) => paint(`s${i}`, members.some((box) => boxes.has(box))));
-  svg.querySelectorAll(".badge").forEach((badge) => badge.remove());
-  badges.forEach((text, box) => showBadge(box, text, frame.badges?.some(([now]) => now === box) ? "badge new" : "badge"));
-  stored.forEach((text, box) => showBadge(box, text, "badge stored"));
+  svg.dataset.kind = frame.kind;
+  svg.querySelectorAll(".node").forEach(({ id }) => paint(id, [+id.slice(1)]));
+  arrows.forEach((ends, i) => paint(`a${i}`, ends));
+  scopes.forEach((members, i) => byId(`s${i}`).classList.toggle("absent", !members.some(shows)));
 
-  const pane = byId("graph");
+  svg.querySelectorAll(".badge").forEach((badge) => badge.remove());
+  const isNew = (box) => frame.badges?.some(([now]) => now === box);
+  const kind = (box) => (marked(box, "result") ? "result" : stored.has(box) ? "stored" : isNew(box) ? "new" : "");
+  const texts = [...new Map([...badges, ...stored])].filter(([box]) => shows(box));
+  const bounds = texts.map(([box]) => byId(`b${box}`).getBBox()); // all at once, so that the page is laid out once
+  texts.forEach(([box, text], i) => showBadge(bounds[i], text, { class: `badge ${kind(box)}`, id: `v${box}` }));
+}
+
+function scale() {
   const { width, height } = svg.viewBox.baseVal;
-  const whole = Math.min((pane.offsetWidth - 32) / width, (pane.offsetHeight - 24) / height, 1.7);
-  const close = closeUp ?? whole < LEGIBLE;
-  const scale = close ? Math.max(1.1, whole * 1.5) : Math.max(whole, 0.01);
-  Object.assign(svg.style, { width: `${width * scale}px`, height: `${height * scale}px` });
-  byId("zoom").textContent = close ? "Show all" : "Zoom in";
-  byId("zoom").onclick = () => {
-    closeUp = !close;
-    go(at);
-  };
-  const focus = (frame.ran ?? frame.added ?? frame.shared)?.at(-1);
-  if (focus !== undefined) reveal(pane, byId(`b${focus}`));
+  const room = pane.offsetHeight + (zoom === "whole" ? 0 : byId("results").offsetHeight); // a result moves nothing
+  const whole = Math.max(0.01, Math.min((pane.offsetWidth - 26) / width, (room - 38) / height, 1.7));
+  return zoom === "whole" ? whole : (zoom ?? (whole < LEGIBLE ? 1 : whole));
+}
+
+function showScale() {
+  const { width, height } = svg.viewBox.baseVal;
+  Object.assign(svg.style, { width: `${width * scale()}px`, height: `${height * scale()}px` });
+  byId("scale").textContent = `${Math.round(scale() * 100)}%`;
+}
+
+// Brings all that the step is about into view or, if that is too much, the last of it.
+function follow(frame) {
+  const boxes = frame.ran ?? frame.subject ?? frame.added ?? frame.shared ?? [];
+  const withBadges = (some) => some.flatMap((box) => [byId(`b${box}`), byId(`v${box}`)]).filter(Boolean);
+  reveal(pane, withBadges(boxes), withBadges(boxes.slice(-1)));
+}
+
+// Keeps one point of the screen still: the pointer's, or else the middle, and then follows the step.
+function zoomBy(factor, pointer) {
+  const outer = pane.getBoundingClientRect();
+  const { x, y } = pointer ?? { x: outer.x + outer.width / 2, y: outer.y + outer.height / 2 };
+  const point = new DOMPoint(x, y).matrixTransform(svg.getScreenCTM().inverse());
+  zoom = Math.max(0.01, Math.min(4, scale() * factor));
+  showScale();
+  const moved = point.matrixTransform(svg.getScreenCTM());
+  pane.scrollBy(moved.x - x, moved.y - y);
+  if (!pointer) follow(frames[at]);
+}
+
+function showWhole() {
+  zoom = "whole";
+  showScale();
+}
+
+// Browsers refuse a flood of new addresses, as a key that is held down makes, so past a few they wait their turn.
+let recentAddresses = 0;
+let nextAddress;
+function showAddress() {
+  clearTimeout(nextAddress);
+  if (location.protocol === "about:") return; // a notebook's frame has no address
+  if (recentAddresses >= 45) return void (nextAddress = setTimeout(showAddress, 100));
+  recentAddresses += 1;
+  setTimeout(() => (recentAddresses -= 1), 5000);
+  history.replaceState(null, "", `#${at}`);
 }
 
 function go(number) {
@@ -148,11 +225,17 @@ function go(number) {
   byId("position").textContent = `${at} of ${last} steps taken`;
   byId("back").ariaDisabled = at === 0;
   byId("forward").ariaDisabled = byId("skip").ariaDisabled = at === last;
-  byId("hint").hidden = sum.boxes.size > 0;
+  byId("hint").hidden = sum.boxes.size > 0 || "subject" in frame;
+  showLines(frame);
   showSource(frame);
   showAccount(frame);
+  showResults(frame);
   showState(frame, sum);
-  if (svg) showGraph(frame, sum);
+  showAddress();
+  if (!svg) return;
+  showGraph(frame, sum);
+  showScale();
+  follow(frame);
 }
 
 // Whether a frame is the last of its line, or of its run.
@@ -175,6 +258,7 @@ const KEYS = {
   ArrowDown: () => skip(1),
   Home: () => go(0),
   End: () => go(last),
+  ...(svg && { "+": () => zoomBy(1.25), "=": () => zoomBy(1.25), "-": () => zoomBy(0.8), 0: showWhole }),
 };
 addEventListener("keydown", (event) => {
   if (KEYS[event.key] && !event.altKey && !event.ctrlKey && !event.metaKey) {
@@ -189,4 +273,18 @@ byId("skip").onclick = KEYS.ArrowDown;
 byId("slider").max = last;
 byId("slider").oninput = (event) => go(+event.target.value);
 byId("zoom").hidden = !svg;
-go(parseInt(location.hash.slice(1)) || 0);
+byId("larger").onclick = KEYS["+"];
+byId("smaller").onclick = KEYS["-"];
+byId("whole").onclick = showWhole;
+pane.onwheel = (event) => {
+  if (!svg || !(event.ctrlKey || event.metaKey)) return; // a pinch comes as the wheel with Ctrl
+  event.preventDefault();
+  zoomBy(Math.exp(-Math.max(-25, Math.min(25, event.deltaY)) / 100), event);
+};
+pane.onpointermove = (event) => {
+  const drags = event.buttons === 1 && event.pointerType === "mouse" && svg?.contains(event.target);
+  if (drags) pane.scrollBy(-event.movementX, -event.movementY);
+};
+const goToAddress = () => go(parseInt(location.hash.slice(1)) || 0);
+addEventListener("hashchange", goToAddress);
+goToAddress();

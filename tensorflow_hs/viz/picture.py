@@ -34,14 +34,23 @@ _DIRECTIONS = {"down": "TB", "right": "LR"}
 
 @final
 class Picture:
-    """A graph, drawn. A notebook shows it. All but `to_dot` need the `viz` extra."""
+    """A drawing of a graph, which `draw` gives. A notebook shows it, and `save` writes it to a file.
+
+    All but `to_dot` need the `viz` extra, which has Graphviz.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> picture = hs.draw(hs.constant(2.0) * 3)
+        >>> picture.to_dot().splitlines()[0]
+        'digraph "graph" {'
+    """
 
     def __init__(self, dot: str, nodes: int) -> None:
         self._dot = dot
         self._nodes = nodes
 
     def to_dot(self) -> str:
-        """The picture in Graphviz's DOT language."""
+        """The picture as text in Graphviz's DOT language, to lay out or restyle with your own tools."""
         return self._dot
 
     def to_svg(self) -> str:
@@ -49,7 +58,11 @@ class Picture:
         return to_svg(self._dot)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the format that the name ends in: .svg, .png, .pdf, or .dot (also .gv)."""
+        """Writes the picture to a file, in the format that its name ends in: .svg, .png, .pdf, or .dot (also .gv).
+
+        Raises:
+            FormatError: If the name ends in anything else.
+        """
         file = Path(path)
         suffix = file.suffix.lower()
         if suffix not in _FORMATS:
@@ -73,21 +86,31 @@ def draw(
     scope: str = "",
     direction: Literal["down", "right"] = "down",
 ) -> Picture:
-    """A picture of the graph of an action, a state, a trace, a `GraphDef`, or any nesting of tensors.
+    """A picture of a graph: a box for each node, and an arrow for each tensor, with its dtype and shape.
 
-    An action is run to find its graph, so a `Session` has its effects.
+    A name scope is a frame round its nodes, and so is a loop or a branch. Large ones are folded into one block.
 
     Args:
-        subject: What to draw.
-        state: The state that an action starts from, or the graph that tensors are in. A rendered tensor knows only its
-            own node, so without its graph its inputs are drawn as bare names.
-        fold: A scope with more parts than this is one box, as is a call such as `minimize_with` that makes more nodes.
-        scope: Draws only this scope, such as one that was folded.
-        direction: The way that data flows.
+        subject: An action, a state, a trace, a `GraphDef`, or tensors in any nesting of tuples, lists and dicts.
+            An action is run to find its graph, so a `Session` has its effects. Of tensors, all that they are computed
+            from is drawn.
+        state: The state that an action starts from, or the graph that tensors are in. Without that graph, a control
+            input is drawn as a bare name.
+        fold: A scope or a loop with more parts than this is drawn as one block. So is a call, such as `minimize_with`,
+            that makes more nodes.
+        scope: The name of the one scope or loop to draw, such as one that was folded.
+        direction: The way that data flows on the page: "down" or "right".
 
-    >>> import tensorflow_hs as hs
-    >>> hs.draw(hs.placeholder([None, 3]).bind(lambda x: hs.render(x * 2)))
-    <Picture of 3 nodes>
+    Returns:
+        A `Picture`, which a notebook shows and `save` writes.
+
+    Raises:
+        BuildError: If the subject is none of those, or the graph has no such scope.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.draw(hs.placeholder([None, 3]).bind(lambda x: hs.render(x * 2)))
+        <Picture of 3 nodes>
     """
     if direction not in _DIRECTIONS:
         raise BuildError(f'A picture\'s direction is "down" or "right", not {direction!r}.')

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
 from returns.primitives.container import BaseContainer
 from rpds import HashTrieMap
 
 from tensorflow_hs.building.draft import Draft
-from tensorflow_hs.building.monad import Edit
+from tensorflow_hs.building.monad import Build, Edit
 from tensorflow_hs.building.transformer import _Ended, _Transformer
 from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import Array
-from tensorflow_hs.graph.records import NodeDef, spell
+from tensorflow_hs.graph.function import ControlFlow
+from tensorflow_hs.graph.records import NodeDef, node_name, spell
 from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.monad.action import Action
 from tensorflow_hs.monad.instructions import Transition
@@ -24,12 +27,14 @@ from tensorflow_hs.monad.interpreter import Frame, Interpreter
 from tensorflow_hs.monad.lazy import Lazy
 from tensorflow_hs.origin import Origin
 from tensorflow_hs.running.plan import NodeRun
-from tensorflow_hs.running.resources import Cell, Handle
+from tensorflow_hs.running.resources import Cell
 from tensorflow_hs.session.prepared import PreparedRun
 from tensorflow_hs.session.runtime import Feeds, Runtime, SessionInterpreter, SessionOptions
+from tensorflow_hs.viz.bodies import is_test
 from tensorflow_hs.viz.steps import Kind, TraceStep
-from tensorflow_hs.viz.text import attribute, clip, count, some
+from tensorflow_hs.viz.text import attribute, clip, count, shortened, some
 
+ITERATIONS = 3  # of each loop, which have steps of their own
 MAX_RUN_STEPS = 10_000
 MAX_RUN_BYTES = 256 * 2**20
 
@@ -52,7 +57,7 @@ class Recorder(Interpreter[GraphState]):
     def record(self, kind: Kind, note: str, **what: Any) -> None:
         before, after = self._recorded, self.state
         what = {"added": _only_in(after, before), "removed": _only_in(before, after), "origin": self.origin, **what}
-        step = TraceStep(kind, clip(note, 240), inner_state=after, variables=self.variables, **what)
+        step = TraceStep(kind, shortened(note, 240), inner_state=after, variables=self.variables, **what)
         self._recorded = after
         self.history.append(step)
         self.held.append(step)
@@ -87,7 +92,8 @@ class Recorder(Interpreter[GraphState]):
         while self._waiting and not any(key in _untied(node) for node, key in self._waiting[-1]):
             tied += self._waiting.pop()
         facts = some((f"{key} of {node.name} is {attribute(node.attr[key])}" for node, key in tied), len(tied))
-        self.record("knot", f"tie the knot{': ' if tied else ''}{facts}", knot=knot, origin=origin)
+        note, subjects = f"tie the knot{': ' if tied else ''}{facts}", tuple(node for node, _ in tied)
+        self.record("knot", note, knot=knot, origin=origin, subjects=subjects)
 
     def restore(self, mark: Any, undo: Callable[[GraphState], GraphState]) -> None:
         super().restore(mark, undo)
@@ -108,7 +114,7 @@ class Recorder(Interpreter[GraphState]):
     def _record_rollback(self, error: Exception) -> None:
         """An error rolls back once for each block that it leaves. That makes one step."""
         note = f"roll back after {type(error).__name__}: {error.message if isinstance(error, Error) else error}"
-        if self.history and self.history[-1].note == clip(note, 240):
+        if self.history and self.history[-1].note == shortened(note, 240):
             self.history.pop()
             self.held.pop()
             self._recorded = self.history[-1].inner_state if self.history else self.start
@@ -135,7 +141,7 @@ class TransformerRecorder(Recorder, _Transformer):
 
 
 class SessionRecorder(Recorder, SessionInterpreter):
-    """Also keeps a step for each node that runs, with its values, until it has kept as many as the limits allow."""
+    """Also keeps a step for each node that runs, with its values, but for late iterations and within the limits."""
 
     def __init__(self, state: GraphState, options: SessionOptions) -> None:
         self._users_tracer = options.get("tracer")
@@ -145,6 +151,8 @@ class SessionRecorder(Recorder, SessionInterpreter):
         self.runtime.state = state
         self._thread = threading.get_ident()
         self._steps_left, self._bytes_left = MAX_RUN_STEPS, MAX_RUN_BYTES
+        self._runs = self._run = 0  # how many have started, and the number of this one
+        self._folded: dict[str, int] = {}  # the iterations so far that have no steps, by the name of their loop
 
     def run(self, action: Action[Any] | None) -> Any:
         try:
@@ -160,33 +168,79 @@ class SessionRecorder(Recorder, SessionInterpreter):
         return super().run_fetches(fetches, feeds, origin)
 
     def extend(self) -> None:
-        if (pending := self.state.initialization_nodes) and self._has_room():
-            self.record("run", f"run {count(len(pending), 'initializer')}")
+        if (pending := self.state.initialization_nodes) and self._starts_run(0):
+            subjects = tuple(filter(None, map(self.state.rendered_node_defs.get, pending)))
+            self.record("run", f"run {count(len(pending), 'initializer')}", subjects=subjects)
         try:
             super().extend()
         finally:
             self.record_changes()
 
+    def run_aside(self, action: Build[tuple[list[Any], Feeds]], origin: Origin | None) -> list[Any]:
+        if self._starts_run(self._runs + 1):
+            self.record("run", f"start run {self._run}", run=self._run, origin=origin or self.origin)
+        return super().run_aside(action, origin)
+
     def unlocked(self, function: Callable[[Any], Any], argument: Any) -> Any:
-        if isinstance(function, PreparedRun) and self._has_room():
-            fed = {spell(node.name, index): self._kept(x) for (node, index), x in zip(function.fed, argument)}
-            self.record("run", f"start a run{', feeding ' if fed else ''}{some(fed, len(fed))}", values=fed)
-        return super().unlocked(function, argument)
+        if not (isinstance(function, PreparedRun) and self._starts_run(self._runs + 1)):
+            return super().unlocked(function, argument)
+        plan = function.plan
+        fed = {name: self._kept(x) for name, x in zip(plan.feeds, argument)}
+        nodes = {node.name: node for node in (*(node for node, _ in function.fed), *plan.nodes)}
+        subjects = tuple(nodes[name] for name in map(node_name, (*plan.fetches, *plan.targets)) if name in nodes)
+        note = f"start run {self._run}{', feeding ' if fed else ''}{some(fed, len(fed))}"
+        self.record("run", note, run=self._run, values=fed, subjects=subjects, planned=tuple(plan.nodes))
+        results = super().unlocked(function, argument)
+        if not self.left_out:
+            arrays = [self._kept(np.asarray(x, getattr(x, "dtype", object))) for x in results if x is not None]
+            fetched = dict.fromkeys(plan.targets) | dict(zip(plan.fetches, arrays))
+            self.history[-1] = self.held[-1] = replace(self.history[-1], fetched=fetched)
+        return results
+
+    def _starts_run(self, number: int) -> bool:
+        """Notes that a run starts, and gives whether to keep a step for that."""
+        self._runs, self._run, self._folded = max(self._runs, number), number, {}
+        return self._has_room()
 
     def _node_ran(self, run: NodeRun) -> None:
-        node = run.node
-        if threading.get_ident() == self._thread and self._has_room():
-            for cell in (*run.inputs, *run.outputs):
-                array = cell.array if isinstance(cell, Cell) else None
-                if array is not None and self.variables.get(cell.node.name) is not array:
-                    self.variables = self.variables.insert(cell.node.name, array)  # a write never changes the old array
-                    self._bytes_left -= array.nbytes
-            values = {
-                spell(node.name, i): self._kept(x) for i, x in enumerate(run.outputs) if not isinstance(x, Handle)
-            }
-            self.record("node", f"run {node.name}", ran=node, values=values, origin=node.origin or self.origin)
+        if threading.get_ident() == self._thread and not self._folds(run) and self._has_room():
+            self._record_node(run)
         if self._users_tracer is not None:
             self._users_tracer(run)
+
+    def _folds(self, run: NodeRun) -> bool:
+        """Whether the node ran in a late iteration of some loop, which is then only counted."""
+        for loop, number in run.within:
+            if (begun := number + 1 - is_test(run.node, loop)) > ITERATIONS:
+                self._folded[loop.name] = begun - ITERATIONS
+                return True
+        return False
+
+    def _record_node(self, run: NodeRun) -> None:
+        node = run.node
+        for cell in (*run.inputs, *run.outputs):
+            array = cell.array if isinstance(cell, Cell) else None
+            if array is not None and self.variables.get(cell.node.name) is not array:
+                self.variables = self.variables.insert(cell.node.name, array)  # a write never changes the old array
+                self._bytes_left -= array.nbytes
+        around = run.within[-1][0].definition if run.within else None
+        varying = around.graphs[0].parameters[: around.varying] if isinstance(around, ControlFlow) else ()
+        inputs = dict(zip(node.operands, run.inputs))
+        self.record(
+            "node",
+            f"run {node.name}",
+            origin=node.origin or self.origin,
+            ran=node,
+            run=self._run,
+            within=run.within,
+            values=self._arrays((spell(node.name, at), y) for at, y in enumerate(run.outputs)),
+            parameters=self._arrays((x.name, inputs.get(x.name)) for x in varying),
+            folded=self._folded.pop(node.name, 0),
+        )
+
+    def _arrays(self, values: Iterable[tuple[str, object]]) -> dict[str, Array]:
+        """Leaves out handles, and the None of an output that the plan has dropped."""
+        return {name: self._kept(x) for name, x in values if isinstance(x, np.ndarray)}
 
     def _has_room(self) -> bool:
         self._steps_left -= 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -21,6 +22,13 @@ def clip(text: str, width: int) -> str:
     if len(text) > width:
         text = f"{text[: width * 2 // 3]}…{text[-((width - 1) // 3) :]}"
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def shortened(text: str, width: int) -> str:
+    """One line, which ends between two words if it is too long, so that no number is cut."""
+    if len(text) > width or "\n" in text:
+        text = textwrap.shorten(text[: width * 100], width, placeholder=" …", break_on_hyphens=False)
+    return clip(text, width)
 
 
 def count(number: int, noun: str) -> str:
@@ -74,7 +82,9 @@ def corners(array: Array) -> str:
 def attribute(value: object) -> str:
     if isinstance(value, np.ndarray):
         return brief(value)
-    return dtype_name(value) if isinstance(value, np.dtype) else clip(repr(value), 80)
+    if isinstance(value, str | bytes):
+        return clip(repr(value), 80)
+    return dtype_name(value) if isinstance(value, np.dtype) else shortened(repr(value), 80)
 
 
 def signature(node: NodeDef) -> str:

@@ -15,10 +15,11 @@ from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.monad.action import checked
 from tensorflow_hs.session.monad import Session
 from tensorflow_hs.session.runtime import SessionOptions
+from tensorflow_hs.viz.bodies import iterations
 from tensorflow_hs.viz.page import page
 from tensorflow_hs.viz.recording import Recorder, SessionRecorder, TransformerRecorder
 from tensorflow_hs.viz.steps import TraceStep
-from tensorflow_hs.viz.text import brief, clip, count, signature, table
+from tensorflow_hs.viz.text import brief, clip, count, signature, some, table
 
 A = TypeVar("A")
 
@@ -27,13 +28,21 @@ MOST_ROWS = 12  # of nodes, for one step of a printed trace
 
 @final
 class Trace(Sequence[TraceStep], Generic[A]):
-    """The steps that led to an action's result. Printed, a table; saved, or in a notebook, a page to step through.
+    """What `trace` gives: the sequence of steps that led to an action's result. Each is a `TraceStep`.
+
+    Printed, it is a table. Saved, or shown in a notebook, it is a web page on which to step through the program.
 
     Attributes:
         result: What the action gave.
         state: The state that it ended in.
         history: Every step, with those of failed actions, which were rolled back and so are not in the sequence.
         left_out: How many steps of a session's runs came after the limit of 10,000 steps or 256 MiB of values.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> steps = hs.trace(hs.run(hs.constant(2.0) * 3))
+        >>> steps.result, [step.kind for step in steps]
+        (np.float32(6.0), ['run', 'node', 'node', 'node'])
     """
 
     def __init__(self, action: Any, recorder: Recorder) -> None:
@@ -56,11 +65,15 @@ class Trace(Sequence[TraceStep], Generic[A]):
         return len(self._steps)
 
     def to_html(self) -> str:
-        """One page that needs no network, with the source beside the growing graph. Needs the `viz` extra."""
-        return page(self._title, self._start, self.history, self.left_out)
+        """The text of one web page, which shows your source beside the growing graph. Needs the `viz` extra."""
+        return page(self._title, self._start, self.history, self.left_out, self.result)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes that page to an .html file."""
+        """Writes the page of `to_html` to a file, which opens in a browser with no network.
+
+        Raises:
+            FormatError: If the name does not end in .html.
+        """
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise FormatError(f"A trace is saved as .html, not as {Path(path).name!r}. For text, use `str(trace)`.")
         Path(path).write_text(self.to_html(), encoding="utf-8")
@@ -72,8 +85,11 @@ class Trace(Sequence[TraceStep], Generic[A]):
     def __str__(self) -> str:
         numbers = {step: str(number) for number, step in enumerate(self._steps)}
         rows = [("step", "line", "scope", "what happened")]
+        loops: list[str] = []
         for step in self.history:
-            first, *rest = _lines(step)
+            before, loops = loops, iterations(step.ran, step.within) if step.ran else []
+            rows += [("", "", "", line) for line in _headings(step, before, loops)]
+            first, *rest = _lines(step, len(loops))
             rows.append(
                 (numbers.get(step, "undone"), step.origin.place if step.origin else "", clip(step.scope, 40), first)
             )
@@ -85,10 +101,19 @@ class Trace(Sequence[TraceStep], Generic[A]):
         return f"<Trace of {count(len(self), 'step')}, {count(len(self.state.rendered_node_defs), 'node')}>"
 
 
-def _lines(step: TraceStep) -> Iterator[str]:
+def _headings(step: TraceStep, before: list[str], loops: list[str]) -> Iterator[str]:
+    """What comes between the steps of a loop: each iteration that begins, and those that have no steps."""
+    for depth, loop in enumerate(loops, 1):
+        if loops[:depth] != before[:depth]:
+            yield f"{'  ' * depth}{loop}:"
+    if step.ran and step.folded:
+        yield f"{'  ' * len(loops)}  … {count(step.folded, 'more iteration')} of {step.ran.name}"
+
+
+def _lines(step: TraceStep, depth: int) -> Iterator[str]:
     if step.ran is not None:
-        values = ", ".join(map(brief, step.values.values()))
-        yield f"  {step.ran.name}{f' -> {clip(values, 80)}' if values else ''}"
+        values = some((brief(x, 80 // min(len(step.values), 3)) for x in step.values.values()), len(step.values))
+        yield f"{'  ' * depth}  {step.ran.name}{f' -> {values}' if values else ''}"
     elif step.kind != "build":
         yield step.note
     for verb, nodes in [("add   ", step.added), ("share ", step.shared), ("remove", step.removed)]:
@@ -100,15 +125,27 @@ def _lines(step: TraceStep) -> Iterator[str]:
 def trace(
     action: Build[A] | BuildT[A] | Session[A], state: GraphState | None = None, **options: Unpack[SessionOptions]
 ) -> Trace[A]:
-    """Runs an action, from the empty state unless given one, and keeps its steps.
+    """Runs an action and records each step that it takes, so that you can read or step through what it did.
 
-    A `Session` is really performed, with the options of `run_session`, and each node that runs is a step too.
-    An error is raised as usual: to see the steps that led to one, trace `action.attempt()`.
+    A step is a change to the graph or to the state round it and, in a session, each node that runs, with its values.
+    Of a loop, the first three iterations have steps, and the rest are counted.
 
-    >>> import tensorflow_hs as hs
-    >>> steps = hs.trace(hs.render(3.0).then(hs.render(3.0)))
-    >>> [step.note for step in steps]
-    ['add Const_0', 'share Const_0']
+    Args:
+        action: A `Build`, a `BuildT` or a `Session`. A `Session` is really performed, with all its effects.
+        state: The state to start from. By default it is the empty one.
+        options: For a `Session`, those of `run_session`, such as `seed`.
+
+    Returns:
+        A `Trace`. Print it for a table, or `save` it as a web page.
+
+    Raises:
+        Error: Whatever the action raises. To see the steps that led to an error, trace `action.attempt()`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> steps = hs.trace(hs.render(3.0).then(hs.render(3.0)))
+        >>> [step.note for step in steps]
+        ['add Const_0', 'share Const_0']
     """
     start = starting(state)
     if isinstance(checked(action, "trace"), Session):

@@ -137,6 +137,15 @@ def test_arrows_go_through_a_loops_parameters_and_back_to_its_carry():
     assert sorted(arrows) == sorted([("start", carry), (carry, f), (carry, p), (f, carry), (f, loop), (p, loop)])
 
 
+def test_a_loop_waits_for_the_writes_in_its_body():
+    def loop(v):
+        return hs.scan_m(lambda x, _: hs.assign(v, x, name="write").map(lambda _: (x, None)), 0.0, length=2)
+
+    graph = graph_of(hs.draw(hs.variable([]).bind(loop)))
+    [(write, scan)] = [edge for edge in graph.edges() if edge.attr["style"] == "dashed"]
+    assert write == f"{scan}/body/write"
+
+
 def test_a_loop_folds_and_opens_as_a_scope_does():
     scan = hs.tensor_node_name(hs.eval_build(loops()))
     folded = graph_of(hs.draw(loops(), fold=0))

@@ -1,6 +1,8 @@
 """The profile, and the check for NaN."""
 
 import json
+import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -63,6 +65,53 @@ def test_a_lines_gradient_is_counted_apart():
     assert {line.startswith("gradient of ") for line in profile.by_line()} == {True, False}
 
 
+def nested(xs):
+    def row(total, x):
+        return hs.scan(lambda total, x: (hs.cond(x > 0, hs.sin, hs.cos, total), None), total, x)
+
+    return hs.scan(row, 0.0, xs)[0]
+
+
+@pytest.mark.parametrize("engine", ["reference", "auto"])
+def test_a_profile_counts_each_node_in_nested_bodies_and_no_time_twice(engine):
+    profile, outermost = hs.Profile(), []
+
+    def tracer(run):
+        profile(run)
+        outermost.extend([] if run.within else [run.seconds])
+
+    with hs.open_session(engine=engine, tracer=tracer) as session:
+        session.function(nested)(np.float32([[1, 1, -1]] * 4))
+    costs = profile.by_op()
+    assert {op: costs[op].calls for op in ("Scan", "If", "Sin", "Cos")} == {"Scan": 5, "If": 12, "Sin": 8, "Cos": 4}
+    assert sum(cost.seconds for cost in costs.values()) <= sum(outermost)
+
+
+def test_a_loop_is_charged_the_time_that_the_nodes_in_it_leave():
+    runs, profile = [], hs.Profile()
+    hs.function(lambda x: hs.scan(lambda x, _: (hs.sin(x), None), x, length=2), tracer=runs.append)(np.float32(1))
+    first, second, loop = runs
+    for run, seconds in [(first, 100), (second, 200), (loop, 1_000)] * 2:
+        profile(hs.NodeRun(run.node, [], [], time.perf_counter() - seconds, seconds, run.within))
+    assert profile.by_op() == {"Sin": (600, 4), "Scan": (pytest.approx(1_400, abs=20), 2)}
+
+
+@pytest.mark.slow
+def test_a_profile_and_a_trace_of_a_long_loop_take_the_memory_of_a_short_one(monkeypatch):
+    monkeypatch.setattr(tracers, "MAX_EVENTS", 10)
+
+    def peak(length):
+        tracemalloc.start()
+        loop = hs.scan(lambda x, _: (hs.sin(x), None), hs.ones([50]), length=length)
+        hs.trace(hs.run(loop), tracer=hs.Profile())
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    short = peak(10)
+    assert peak(5_000) < short + 100_000
+
+
 @pytest.fixture(params=["reference", "auto"])
 def checked(request):
     with hs.open_session(engine=request.param, tracer=hs.check_numerics) as session:
@@ -86,6 +135,24 @@ def test_in_a_gradient_the_check_names_the_line_of_the_forward_op(checked):
     assert checked.run(y) == 0
     with pytest.raises(hs.RunError, match=r"(?s)gave infinity.*in the gradient of 'root'.*# here"):
         checked.run(checked.perform(hs.gradients(y, [x])))
+
+
+def test_in_loops_the_check_names_the_inner_node_its_iterations_and_what_it_was_given(checked):
+    def inner(total, x):
+        return total + hs.log(x, name="bad"), None  # here
+
+    xs = np.ones((30, 3), np.float32)
+    xs[21, 1] = -1
+    with pytest.raises(hs.RunError) as raised:
+        checked.function(lambda xs: hs.scan(lambda total, row: hs.scan(inner, total, row), 0.0, xs)[0])(xs)
+    headline, given, near, far, made = str(raised.value).splitlines()
+    assert headline.endswith("/body/bad' gave NaN.") and made.endswith("# here")
+    assert "(a row of " in given and given.endswith("= -1")
+    assert near.startswith("  in the 2nd iteration of") and far.startswith("  in the 22nd iteration of")
+
+
+def test_the_check_does_not_look_into_the_branch_that_is_not_taken(checked):
+    assert checked.function(lambda x: hs.cond(x > 0, hs.log, hs.abs, x))(-2.0) == 2
 
 
 def test_a_bad_feed_is_blamed_and_not_the_op_that_gets_it(checked):

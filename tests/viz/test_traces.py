@@ -1,5 +1,7 @@
 """What a trace keeps."""
 
+import re
+
 import numpy as np
 import pytest
 from returns.result import Failure, Success
@@ -97,6 +99,14 @@ def test_failed_steps_leave_the_sequence_and_stay_in_the_history():
     assert steps.state == hs.run_build(program)[1]
 
 
+def test_a_long_note_ends_between_two_numbers():
+    def fail():
+        raise ValueError([-0.123456] * 100)
+
+    [step] = hs.trace(hs.Session.lift_io(fail).attempt())
+    assert step.note.endswith(", …") and set(re.findall(r"[-\d.]+", step.note)) == {"-0.123456"}
+
+
 def test_an_error_is_raised_as_it_is_without_a_trace():
     with pytest.raises(hs.BuildError, match="no node named"):
         hs.trace(hs.lookup_node("nothing"))
@@ -166,6 +176,62 @@ def test_past_a_limit_the_runs_go_on_and_the_trace_says_what_it_left_out(monkeyp
     assert cut.result == 40
     assert cut.left_out == len(whole) - len(cut) > 0
     assert f"{cut.left_out} later steps" in str(cut)
+
+
+def test_runs_are_numbered_and_the_last_step_of_each_has_what_it_gave():
+    steps = hs.trace(counting(2))
+    assert [step.run for step in steps if step.kind == "run"] == [0, 1, 2, 3]
+    ends = [step for step, after in zip(steps, [*steps[1:], steps[0]]) if step.run and after.run != step.run]
+    assert [step for step in steps if step.fetched] == ends
+    assert [list(step.fetched.values()) for step in ends] == [[None], [None], [4]]
+
+
+def test_setting_variables_is_a_run_of_its_own():
+    steps = hs.trace(hs.Session.build(hs.variable([])).bind(lambda v: hs.set_values({v: 3.0})))
+    assert {step.run for step in steps if step.kind in ("run", "node")} == {1}
+
+
+def values_of(steps, name):
+    return [x.tolist() for step in steps if step.ran and step.ran.name.endswith(name) for x in step.values.values()]
+
+
+@pytest.mark.parametrize("engine", ["reference", "auto"])
+@pytest.mark.parametrize("length", [0, 2, 3, 4, 50])
+def test_the_first_three_iterations_have_steps_and_the_rest_are_counted(engine, length):
+    def going(n):
+        return hs.less(n, length, name="test")
+
+    steps = hs.trace(hs.run(hs.while_loop(going, lambda n: hs.add(n, 1, name="next"), 0)), engine=engine)
+    assert values_of(steps, "/next") == [1, 2, 3][:length]
+    assert values_of(steps, "/test") == [n < length for n in range(min(length, 3) + 1)]
+    assert (steps.result, steps[-1].folded, steps.left_out) == (length, max(length - 3, 0), 0)
+
+
+def test_each_of_nested_loops_is_folded_and_a_step_knows_its_iterations_and_its_row():
+    def inner(total, x):
+        return hs.add(total, x, name="sum"), None
+
+    xs = np.arange(20).reshape(4, 5)
+    steps = hs.trace(hs.run(hs.scan(lambda total, row: hs.scan(inner, total, row), 0, xs)[0]))
+    sums = [step for step in steps if step.note.endswith("/sum")]
+    assert [[number for _, number in step.within] for step in sums] == [[i, j] for i in range(3) for j in range(3)]
+    assert values_of(steps, "/sum") == xs.cumsum().reshape(4, 5)[:3, :3].ravel().tolist()
+    assert [[*step.parameters.values()][1] for step in sums] == xs[:3, :3].ravel().tolist()
+    assert [step.folded for step in steps if step.folded] == [2, 2, 2, 1]
+    table = str(steps)
+    assert table.count("the 2nd iteration of") == 4 and table.count("… 2 more iterations of") == 3
+
+
+@pytest.mark.parametrize("kind", [hs, hs.ref])
+def test_a_variable_is_followed_through_a_loops_steps_and_its_folded_iterations(kind):
+    def loop(n):
+        return hs.scan_m(
+            lambda *_: kind.assign_add(n, 1, name="tick").map(lambda _: (None, hs.constant(0))), None, length=9
+        )
+
+    steps = hs.trace(hs.Session.build(kind.initialized_variable(0, name="n").bind(loop)).bind(hs.run))
+    assert [step.variables["n"] for step in steps if step.note.endswith("/tick")] == [1, 2, 3]
+    assert steps[-1].variables["n"] == 9
 
 
 def test_a_long_program_is_traced_without_recursion():
