@@ -20,6 +20,14 @@ from tokenizers import Tokenizer
 import tensorflow_hs as hs
 
 FILES = ["config.json", "tokenizer.json", "model.safetensors"]
+STANDARD = {
+    "model_type": "gpt2",
+    "activation_function": "gelu_new",
+    "tie_word_embeddings": True,
+    "scale_attn_weights": True,
+    "scale_attn_by_inverse_layer_idx": False,
+}
+"""The settings that this file takes for granted."""
 
 Cache = tuple[hs.Tensor, hs.Tensor]
 """One block's keys and values, each `[heads, places, depth]`."""
@@ -142,8 +150,8 @@ def main() -> None:
 
     folder = fetch(given.model)
     config = json.loads((folder / "config.json").read_bytes())
-    if (config.get("model_type"), config.get("activation_function")) != ("gpt2", "gelu_new"):
-        parser.error(f"{given.model} is not a GPT-2")
+    if odd := {key: config[key] for key, usual in STANDARD.items() if config.get(key, usual) != usual}:
+        parser.error(f"{given.model} is not a standard GPT-2: it has {odd}")
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     prompt = tokenizer.encode(given.prompt).ids or [config["bos_token_id"]]
     if len(prompt) + given.tokens > config["n_positions"]:
