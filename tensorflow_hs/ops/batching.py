@@ -120,3 +120,9 @@ def in_one_batch(op: Op, mapped: Mapped, inputs: Sequence[Tensor], *settings: Te
     inputs = all_mapped(mapped, inputs)
     results = [unmerged(y, inputs[0]) for y in apply_many(op, *map(merged, inputs), *settings)]
     return results[0] if op.outputs is None else results
+
+
+def along_the_last(op: Op, x: Tensor, *settings: Tensor) -> Tensor:
+    """The rule of an op that works on the first axes of its first input, and carries any later ones along."""
+    y = apply(op, moved(x, 0, example_rank(x)), *settings)
+    return moved(y, example_rank(y), 0)

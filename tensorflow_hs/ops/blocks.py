@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Unpack
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from tensorflow_hs.graph.shapes import show, size_of
 from tensorflow_hs.graph.types import TensorType, require_rank
 from tensorflow_hs.ops.arguments import static_int
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import Mapped, along_the_last, in_one_batch
 from tensorflow_hs.ops.indices import as_indices
 from tensorflow_hs.ops.slices import Pad, margins_in
 
@@ -81,6 +82,9 @@ class SpaceToBatchND(Op):
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, block: Tensor, paddings: Tensor) -> Gradients:
         return [apply(BatchToSpaceND(), dy, block, paddings), None, None]
 
+    def batch(self, mapped: Mapped, x: Tensor, *settings: Tensor) -> Tensor | None:
+        return None if any(mapped[1:]) else along_the_last(self, x, *settings)
+
 
 def space_to_batch_nd(
     x: TensorLike, block_shape: TensorLike, paddings: TensorLike, **options: Unpack[OpOptions]
@@ -118,6 +122,9 @@ class BatchToSpaceND(Op):
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, block: Tensor, crops: Tensor) -> Gradients:
         return [apply(SpaceToBatchND(), dy, block, crops), None, None]
 
+    def batch(self, mapped: Mapped, x: Tensor, *settings: Tensor) -> Tensor | None:
+        return None if any(mapped[1:]) else along_the_last(self, x, *settings)
+
 
 def batch_to_space_nd(x: TensorLike, block_shape: TensorLike, crops: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """The inverse of `space_to_batch_nd`, with `crops` for its `paddings`."""
@@ -149,6 +156,9 @@ class _Channels(Op, abstract=True):
 
     def moved(self, x: Array) -> Array:
         raise NotImplementedError
+
+    def batch(self, mapped: Mapped, x: Tensor) -> Any:
+        return in_one_batch(self, mapped, [x])
 
 
 class SpaceToDepth(_Channels):

@@ -16,6 +16,7 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, require, require_rank
 from tensorflow_hs.ops.base import Gradients
+from tensorflow_hs.ops.batching import Mapped, along_the_last
 from tensorflow_hs.ops.casting import cast, conjugate
 from tensorflow_hs.ops.comparisons import equal
 from tensorflow_hs.ops.fills import filled_like
@@ -141,6 +142,9 @@ class SegmentSum(Op):
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, ids: Tensor) -> Gradients:
         return [gather(dy, ids), None]
 
+    def batch(self, mapped: Mapped, x: Tensor, *ids: Tensor) -> Tensor | None:
+        return None if any(mapped[1:]) else along_the_last(self, x, *ids)
+
 
 def segment_sum(x: TensorLike, segment_ids: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """For each id up to the last, the sum of the rows that have it. The ids must be sorted."""
@@ -243,6 +247,9 @@ class SparseSegmentSum(Op):
     @wide_gradient
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor, indices: Tensor, ids: Tensor, *count: Tensor) -> Gradients:
         return [self.spread(dy, indices, ids, size_along(x, 0)), None, None, *[None] * len(count)]
+
+    def batch(self, mapped: Mapped, x: Tensor, *ids: Tensor) -> Tensor | None:
+        return None if any(mapped[1:]) else along_the_last(self, x, *ids)
 
     def spread(self, dy: Tensor, indices: Tensor, ids: Tensor, rows: TensorLike) -> Tensor:
         """The adjoint."""
