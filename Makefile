@@ -29,6 +29,7 @@ lint: $(VENV)/.has-dev
 
 bench: $(VENV)/.has-fast $(VENV)/.has-formats $(VENV)/.has-testing $(VENV)/.has-gpt2
 	$(BIN)/python tests/benchmarks/peers.py
+	$(BIN)/python -m tests.benchmarks.jobs
 	$(BIN)/python -m tests.benchmarks.hot
 	$(BIN)/python tests/benchmarks/once.py
 	$(BIN)/python tests/benchmarks/scaling.py

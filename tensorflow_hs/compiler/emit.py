@@ -1,11 +1,10 @@
-"""Writes a program as one straight-line Python function, with no dispatch or lookups between its steps.
+"""Writes a program as a Python function, with no dispatch or lookups between its steps.
 
 All names in the text are made here. Kernels, variables and constants reach it as objects, never as text.
 """
 
 from __future__ import annotations
 
-from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tensorflow_hs.compiler.blocks import blockwise
+from tensorflow_hs.compiler.ownership import Scratch, exposed, recycled
+from tensorflow_hs.compiler.passes.blocks import blockwise
 from tensorflow_hs.compiler.program import (
     AddAt,
     Branch,
@@ -42,7 +42,6 @@ from tensorflow_hs.compiler.sizes import same, typical, varies
 from tensorflow_hs.compiler.views import Buffer, View
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.ops.gathers import combine_rows
-from tensorflow_hs.running.resources import Cell
 
 if TYPE_CHECKING:
     from tensorflow_hs.compiler.native.memory import Linked
@@ -59,32 +58,10 @@ class Code:
     """Whether code for one set of shapes would likely be far quicker."""
 
 
-def recycled(cell: Cell, old: Array) -> Array:
-    """The variable's own array if that is still `old` and nobody else holds it, or else a new one."""
-    return old if cell.exclusive and cell.held is old else np.empty_like(old)
-
-
 def added(x: Array, indices: Array, rows: Array) -> Array:
     total, inside = np.array(x, order="C"), (indices >= 0) & (indices < len(x))
     combine_rows(np.add, total, *((indices, rows) if inside.all() else (indices[inside], rows[inside])))
     return total
-
-
-class Scratch:
-    """The memory that the foreign calls of one session take turns in.
-
-    A large block would come from the system each time, which first has to clear it.
-    """
-
-    def __init__(self) -> None:
-        self._block = np.empty(0, np.uint8)
-
-    def of(self, size: int) -> Array:
-        if self._block.size < size:
-            self._block = np.empty(0, np.uint8)  # so that the old block and the new are never both held
-            block = np.empty(size + 64, np.uint8)
-            self._block = block[-block.ctypes.data % 64 :][:size]  # on a cache line
-        return self._block
 
 
 Link: TypeAlias = Callable[[Native, int], "Linked"]
@@ -99,31 +76,11 @@ def emit(program: Program, sizes: int = 0, link: Link | None = None, scratch: Sc
     return Code(quiet, writer.text, needs_sizes=needs_sizes)
 
 
-def _exposed(program: Program) -> set[Buffer]:
-    """The buffers that a kernel gets, and may keep; and those in use while other code may update a variable."""
-    writers = [at for at, step in enumerate(program.steps) if any(map(_may_write, walk([step])))]
-    ends = program.last_uses()
-    given = {x.buffer for step in walk(program.steps) if isinstance(step, Call) for x in step.inputs}
-    return given | {
-        buffer
-        for place, step in enumerate(program.steps)
-        if (following := bisect(writers, place)) < len(writers)
-        for buffer in step.outputs
-        if ends.get(buffer, -1) >= writers[following]
-    }
-
-
-def _may_write(step: Step) -> bool:
-    if isinstance(step, Control):
-        return any(isinstance(each, Write) for each in walk([step]))
-    return isinstance(step, Call) and step.touches_variables
-
-
 class _Writer:
     def __init__(self, program: Program, sizes: int, link: Link | None, scratch: Scratch, title: str) -> None:
         self.link, self.scratch, self.title = link, scratch, title
         self.sizes = [f"n{place}" for place in range(sizes)]
-        self.exposed = _exposed(program)
+        self.exposed = exposed(program)
         self.inner_texts: list[str] = []
         self.scope: dict[str, Any] = {"recycled": recycled, "added": added, "count": count, "scratch": scratch.of}
         self.scope |= {name: getattr(np, name) for name in ("array", "asarray", "empty", "ndarray", "concatenate")}

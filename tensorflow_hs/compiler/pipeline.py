@@ -1,4 +1,5 @@
-"""The order of the passes."""
+"""The order of the compiler's work: `tracing` makes a program of a plan, `passes` reshape it, `native` chooses machine
+code for its steps, and `emit` writes the function that runs them."""
 
 from __future__ import annotations
 
@@ -11,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.compiler.blocks import in_blocks
-from tensorflow_hs.compiler.emit import Code, Scratch, emit
-from tensorflow_hs.compiler.fuse import fuse, recompute
+from tensorflow_hs.compiler.emit import Code, emit
+from tensorflow_hs.compiler.ownership import Scratch
+from tensorflow_hs.compiler.passes.blocks import in_blocks
+from tensorflow_hs.compiler.passes.fuse import fuse, recompute
+from tensorflow_hs.compiler.passes.prune import own_results, prune
+from tensorflow_hs.compiler.passes.rows import by_rows
+from tensorflow_hs.compiler.passes.slabs import in_slabs
+from tensorflow_hs.compiler.passes.sweeps import expand
 from tensorflow_hs.compiler.program import Program
-from tensorflow_hs.compiler.prune import own_results, prune
-from tensorflow_hs.compiler.rows import by_rows
 from tensorflow_hs.compiler.sizes import assuming
-from tensorflow_hs.compiler.slabs import in_slabs
-from tensorflow_hs.compiler.specialise import Context, Lowering, specialise
-from tensorflow_hs.compiler.sweeps import expand
+from tensorflow_hs.compiler.tracing.specialise import Context, Lowering, specialise
 from tensorflow_hs.compiler.views import Sizes
 from tensorflow_hs.graph.dtypes import DType
 from tensorflow_hs.graph.types import TensorType

@@ -22,7 +22,8 @@ from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.graph.types import UNKNOWN, TensorType
 from tensorflow_hs.ops.assignment import Declaration
 from tensorflow_hs.running.plan import Plan
-from tensorflow_hs.transforms.control.loops import Loop, Scan, row_of
+from tensorflow_hs.transforms.control.loop import Loop, row_of
+from tensorflow_hs.transforms.control.loops import Scan
 
 Shapes = tuple[tuple[tuple[int, ...], DType], ...]
 """The shape and dtype of each feed."""

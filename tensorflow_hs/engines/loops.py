@@ -22,7 +22,8 @@ from tensorflow_hs.ops.shapes import Size
 from tensorflow_hs.running.evaluate import blamed, run_control_flow
 from tensorflow_hs.running.plan import Plan
 from tensorflow_hs.running.resources import Handle, RefCell
-from tensorflow_hs.transforms.control.loops import Loop, Scan, While
+from tensorflow_hs.transforms.control.loop import Loop
+from tensorflow_hs.transforms.control.loops import Scan, While
 
 STRETCH_BYTES = 4 << 20  # of the rows that a `While` keeps in one call of its code
 LONGEST_STRETCH = 1 << 14

@@ -179,3 +179,23 @@ def test_ctrl_c_ends_an_endless_loop_of_machine_code():
             s.run(y, {limit: 5})
         assert s.run(y, {limit: 0.5}) == 1
     signal.signal(signal.SIGINT, before)
+
+
+def test_a_row_of_a_variable_that_a_kernel_keeps_is_never_overwritten():
+    kept = []
+
+    class Keep(hs.Op):
+        def infer(self, x):
+            return x
+
+        def kernel(self, x):
+            kept.append(x)
+            return x
+
+    with session_on("hot") as s:
+        v = s.perform(hs.zero_initialized_variable([2, 3]))
+        step = s.perform(hs.assign_add(v, hs.ones([2, 3])))
+        _, rows = hs.scan(lambda _, row: ((), hs.apply(Keep(), row)), (), hs.read_value(v))
+        for fetch in (step, rows, step, step):
+            s.run(fetch)
+    assert np.array(kept).tolist() == [[1] * 3] * 2

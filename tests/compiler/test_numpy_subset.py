@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from tensorflow_hs.compiler.builder import Builder
 from tensorflow_hs.compiler.pipeline import to_machine_code, to_numpy
 from tensorflow_hs.compiler.program import Program
 from tensorflow_hs.compiler.sizes import UntraceableError
+from tensorflow_hs.compiler.tracing.builder import Builder
 from tensorflow_hs.compiler.views import Buffer
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

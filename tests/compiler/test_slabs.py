@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tensorflow_hs as hs
-from tensorflow_hs.compiler import slabs
+from tensorflow_hs.compiler.passes import slabs
 from tests.ops.case import draw, raw
 
 pytest.importorskip("llvmlite")

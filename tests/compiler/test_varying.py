@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import tensorflow_hs as hs
 from tensorflow_hs.compiler import pipeline
 from tensorflow_hs.compiler.sizes import Size, assuming, predicate, value_at
-from tensorflow_hs.compiler.symbolic import span
+from tensorflow_hs.compiler.tracing.symbolic import span
 from tensorflow_hs.engines.cost import Tier
 from tensorflow_hs.testing.engines import session_on
 from tests.ops.case import draw

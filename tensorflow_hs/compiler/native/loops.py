@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorflow_hs.compiler.native import ufuncs
 from tensorflow_hs.compiler.native.code import DType, Function, Kernel, Local, Partial, Pointer, Vector
-from tensorflow_hs.compiler.nest import Nest, Reduction, is_ordered
+from tensorflow_hs.compiler.passes.nest import Nest, Reduction, is_ordered
 from tensorflow_hs.compiler.sizes import parts_of, typical, upper, varies
 from tensorflow_hs.compiler.views import Sizes
 

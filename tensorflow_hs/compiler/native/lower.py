@@ -13,7 +13,7 @@ from tensorflow_hs.compiler.native.code import INDEX
 from tensorflow_hs.compiler.native.loops import compile_loop, sum_of_parts
 from tensorflow_hs.compiler.native.matmul import matmul
 from tensorflow_hs.compiler.native.rowwise import compile_rows
-from tensorflow_hs.compiler.nest import Nest
+from tensorflow_hs.compiler.passes.nest import Nest
 from tensorflow_hs.compiler.program import (
     AddAt,
     Concat,

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorflow_hs.compiler.native.driver import Action, Place, Row, Table, head_bytes
 from tensorflow_hs.compiler.native.heap import Heap
-from tensorflow_hs.compiler.native.threads import LINE
+from tensorflow_hs.compiler.ownership import LINE
 from tensorflow_hs.compiler.program import Branch, Check, Loop, Native, Program, Routine, Step, walk
 from tensorflow_hs.compiler.sizes import parts_of, same, typical, value_at, varies
 from tensorflow_hs.compiler.views import SMALL, Buffer, View

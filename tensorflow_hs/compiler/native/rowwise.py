@@ -9,9 +9,9 @@ from typing import NamedTuple
 from tensorflow_hs.compiler.native.code import DType, Function, Kernel, Pointer, Vector
 from tensorflow_hs.compiler.native.loops import TASK_WORK, work, write_loop
 from tensorflow_hs.compiler.native.matmul import offset_of
-from tensorflow_hs.compiler.nest import Nest
+from tensorflow_hs.compiler.passes.nest import Nest
+from tensorflow_hs.compiler.passes.rows import leading_axes
 from tensorflow_hs.compiler.program import RowWise
-from tensorflow_hs.compiler.rows import leading_axes
 from tensorflow_hs.compiler.sizes import parts_of, typical, upper
 from tensorflow_hs.compiler.views import Sizes, merged
 

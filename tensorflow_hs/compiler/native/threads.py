@@ -23,10 +23,10 @@ from tensorflow_hs.compiler.native.allowance import Allowance
 from tensorflow_hs.compiler.native.code import WORKSPACE
 from tensorflow_hs.compiler.native.isolation import start_thread
 from tensorflow_hs.compiler.native.machine import load
+from tensorflow_hs.compiler.ownership import LINE
 
 A = TypeVar("A")
 
-LINE = 64  # bytes in a cache line
 _PATIENCE = 1000  # polls, of about a microsecond each
 _WAKING = 2e-4  # seconds that a worker may take to wake
 _WANTED, _ALLOWED = 5, 7  # the words of the board that say how many workers are wanted, and how many may serve

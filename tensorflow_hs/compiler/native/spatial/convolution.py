@@ -7,9 +7,9 @@ from math import ceil, prod
 
 import numpy as np
 
-from tensorflow_hs.compiler.builder import Builder
 from tensorflow_hs.compiler.native.code import Function
 from tensorflow_hs.compiler.native.spatial.product import TASK_ELEMENTS, TASKS, Axis, Product, clear, indices
+from tensorflow_hs.compiler.tracing.builder import Builder
 from tensorflow_hs.compiler.views import View
 from tensorflow_hs.ops.spatial.window import FEW_CHANNELS, Ints, Window, backwards, places, sizes, taps
 

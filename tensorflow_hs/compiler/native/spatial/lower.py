@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorflow_hs.compiler.builder import Builder
 from tensorflow_hs.compiler.native.spatial.convolution import correlate, filter_adjoint, input_adjoint
 from tensorflow_hs.compiler.native.spatial.pooling import average, average_adjoint, maximum, maximum_adjoint
-from tensorflow_hs.compiler.sweeps import sweep
+from tensorflow_hs.compiler.passes.sweeps import sweep
+from tensorflow_hs.compiler.tracing.builder import Builder
 from tensorflow_hs.compiler.views import View
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.ops.spatial.convolution import Convolution, ForFilter, ForInput, Forward

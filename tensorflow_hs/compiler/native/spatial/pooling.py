@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from math import ceil, inf, prod
 
-from tensorflow_hs.compiler.builder import Builder
 from tensorflow_hs.compiler.native.code import Function, Index, Local, Pointer, Vector
 from tensorflow_hs.compiler.native.spatial.convolution import pitches
 from tensorflow_hs.compiler.native.spatial.product import TASK_ELEMENTS, TASKS, clear, indices
 from tensorflow_hs.compiler.native.spatial.sums import FAN_IN, Span, tree_sum
+from tensorflow_hs.compiler.tracing.builder import Builder
 from tensorflow_hs.compiler.views import View
 from tensorflow_hs.ops.spatial.window import Axis, Window, places, sizes, taps
 

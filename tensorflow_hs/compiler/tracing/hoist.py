@@ -14,10 +14,11 @@ from math import prod
 
 import numpy as np
 
-from tensorflow_hs.compiler.builder import Builder
+from tensorflow_hs.compiler.passes.prune import prune
 from tensorflow_hs.compiler.program import AddAt, Concat, Loop, Map, MatMul, Program, Reduce, Step, Take, has_effect
-from tensorflow_hs.compiler.prune import prune
 from tensorflow_hs.compiler.sizes import lower, typical
+from tensorflow_hs.compiler.tracing.builder import Builder
+from tensorflow_hs.compiler.tracing.products import matmul
 from tensorflow_hs.compiler.views import Buffer, View
 
 # The values of all the rounds may take this much memory; or more, up to the last, in proportion to the loop's stacks.
@@ -31,9 +32,10 @@ def add_loop(b: Builder, loop: Loop) -> list[View]:
     """Adds a loop that has no outputs yet, and gives them. It takes at least one step, unless it is conditional."""
     loop = loop.around([prune(loop.bodies[0])])
     if loop.length is not None and not loop.conditional and lower(loop.length) > 1:
-        split = _Split(loop)
-        if split.bytes_moved() * typical(loop.length) <= split.allowance():
-            return _Hoisting(b, loop, split).outputs()
+        for with_sums in (True, False):
+            split = _Split(loop, with_sums)
+            if split.bytes_moved() * typical(loop.length) <= split.allowance():
+                return _Hoisting(b, loop, split).outputs()
     (body,) = loop.bodies
     outputs = [Buffer(x.dtype, x.shape) for x in body.results[: loop.carries]]
     outputs += (Buffer(x.dtype, (loop.length or 0, *x.shape)) for x in body.results[loop.carries :])
@@ -44,7 +46,7 @@ def add_loop(b: Builder, loop: Loop) -> list[View]:
 class _Split:
     """Sorts the steps of a loop's body into those ahead of it, in it and behind it."""
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, with_sums: bool) -> None:
         (self.body,), self.loop = loop.bodies, loop
         body = self.body
         self.maker = {output: step for step in body.steps for output in step.outputs}
@@ -56,7 +58,7 @@ class _Split:
 
         self.additions: set[Step] = set()
         """The steps that only add up terms of a sum over all the rounds."""
-        self.sums = {at: terms for at in range(loop.carries) if (terms := self._terms(at))}
+        self.sums = {at: terms for at in range(loop.carries) if with_sums and (terms := self._terms(at))}
         self.carries = [at for at in range(loop.carries) if at not in self.sums]
 
         early = set(body.feeds[loop.carries :])
@@ -214,7 +216,7 @@ class _Hoisting:
         elif isinstance(step, Concat):
             found = b.concat(inputs, step.axis + 1)
         else:
-            found = b.take(step.inputs[0], inputs[1]) if isinstance(step, Take) else b.matmul(*inputs)
+            found = b.take(step.inputs[0], inputs[1]) if isinstance(step, Take) else matmul(b, *inputs)
         self.stack_of[output] = with_packed_rows(b, found)
 
     def _total(self, term: View | Step) -> View:
@@ -229,7 +231,7 @@ class _Hoisting:
             left, right = left.cut(1, 0, 1), right.cut(0, 0, 1)
         left, right = self._stacked(left).transposed((0, 2, 1)), self._stacked(right)
         left, right = (b.reshape(x, (prod(x.shape[:2]), x.shape[2])) for x in (left, right))
-        return b.matmul(left.transposed((1, 0)), right)
+        return matmul(b, left.transposed((1, 0)), right)
 
 
 def with_packed_rows(b: Builder, stack: View) -> View:

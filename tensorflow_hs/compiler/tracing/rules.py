@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from tensorflow_hs.compiler.sizes import UntraceableError, upper, varies
-from tensorflow_hs.compiler.symbolic import Symbol, span
+from tensorflow_hs.compiler.tracing.symbolic import Symbol, span
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.ops.division import FloorDiv, FloorMod
 from tensorflow_hs.ops.fills import Fill, OnesLike, ZerosLike

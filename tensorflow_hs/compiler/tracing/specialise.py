@@ -16,12 +16,12 @@ import numpy as np
 
 from tensorflow_hs.building.constants import Const
 from tensorflow_hs.building.context import NoOp
-from tensorflow_hs.compiler.builder import Builder
-from tensorflow_hs.compiler.calls import checked, direct, inferred, report
-from tensorflow_hs.compiler.control import trace_control_flow
 from tensorflow_hs.compiler.program import Call, Check, Program, Read, Write, has_effect
-from tensorflow_hs.compiler.rules import RULES, Provided
-from tensorflow_hs.compiler.symbolic import Symbol
+from tensorflow_hs.compiler.tracing.builder import Builder
+from tensorflow_hs.compiler.tracing.calls import checked, direct, inferred, report
+from tensorflow_hs.compiler.tracing.control import trace_control_flow
+from tensorflow_hs.compiler.tracing.rules import RULES, Provided
+from tensorflow_hs.compiler.tracing.symbolic import Symbol
 from tensorflow_hs.compiler.views import Buffer, View
 from tensorflow_hs.graph.dtypes import RESOURCE
 from tensorflow_hs.graph.function import ControlFlow, FunctionGraph
@@ -35,7 +35,7 @@ from tensorflow_hs.ops.variables import ReadVariableOp
 from tensorflow_hs.running.evaluate import evaluate
 from tensorflow_hs.running.plan import Plan
 from tensorflow_hs.running.resources import Cell, RefCell, Resources
-from tensorflow_hs.transforms.control.loops import Loop
+from tensorflow_hs.transforms.control.loop import Loop
 
 Binding: TypeAlias = View | Cell
 Lowering: TypeAlias = Callable[[Op, Sequence[View], Builder], "list[View] | None"]

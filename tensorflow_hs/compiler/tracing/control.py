@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tensorflow_hs.compiler import program
-from tensorflow_hs.compiler.hoist import add_loop, with_packed_rows
 from tensorflow_hs.compiler.sizes import is_one, same
+from tensorflow_hs.compiler.tracing.hoist import add_loop, with_packed_rows
 from tensorflow_hs.compiler.views import Buffer, View
 from tensorflow_hs.graph.dtypes import BOOL, INT32, INTEGERS
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.transforms.control.branches import If
-from tensorflow_hs.transforms.control.loops import Loop, Scan, While
+from tensorflow_hs.transforms.control.loop import Loop
+from tensorflow_hs.transforms.control.loops import Scan, While
 
 if TYPE_CHECKING:
-    from tensorflow_hs.compiler.specialise import Binding, Specialiser
+    from tensorflow_hs.compiler.tracing.specialise import Binding, Specialiser
 
 
 def trace_control_flow(outer: Specialiser, node: NodeDef, inputs: Sequence[Binding]) -> Sequence[Binding] | None:

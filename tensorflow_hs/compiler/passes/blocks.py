@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.compiler.fuse import fuse
-from tensorflow_hs.compiler.nest import Nest, is_ordered
+from tensorflow_hs.compiler.passes.fuse import fuse
+from tensorflow_hs.compiler.passes.nest import Nest, is_ordered
 from tensorflow_hs.compiler.program import Fusion, Map, Program, Reduce
 from tensorflow_hs.graph.dtypes import Array
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from tensorflow_hs.compiler.builder import Builder
 from tensorflow_hs.compiler.program import Program, Routine, Step, Sweep
+from tensorflow_hs.compiler.tracing.builder import Builder
 from tensorflow_hs.compiler.views import Buffer, Sizes, View
 from tensorflow_hs.graph.dtypes import DType
 

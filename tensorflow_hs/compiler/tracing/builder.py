@@ -13,30 +13,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorflow_hs.compiler.program import AddAt, Concat, Map, MatMul, Reduce, Routine, Step, Take
-from tensorflow_hs.compiler.sizes import Size, UntraceableError, lower, same, typical, varies
-from tensorflow_hs.compiler.symbolic import Symbol
+from tensorflow_hs.compiler.program import AddAt, Concat, Map, Reduce, Routine, Step, Take
+from tensorflow_hs.compiler.sizes import Size, UntraceableError, same, varies
+from tensorflow_hs.compiler.tracing.symbolic import Symbol
 from tensorflow_hs.compiler.views import SMALL, Buffer, Sizes, View, alike, broadcast_shapes
 from tensorflow_hs.graph.dtypes import Array, DType
 
 if TYPE_CHECKING:
     from tensorflow_hs.compiler.native.code import Kernel
 
-DEEPEST = 1 << 12  # terms of a product that are added one after another; a far deeper one is a sum of such parts
-MOST_PARTS = 16
+MOST_PARTS = 16  # of two concatenations that are added part by part
 FEW_SIZES = 16  # the most elements of an array of sizes that is worked out in advance
-_ON_SIZES: set[Any] = {np.add, np.subtract, np.multiply, np.negative, np.floor_divide, np.remainder, np.maximum}
-_ON_SIZES |= {
-    np.minimum,
-    np.equal,
-    np.not_equal,
-    np.less,
-    np.less_equal,
-    np.greater,
-    np.greater_equal,
-    np.where,
-    np.array,
-}
+_ARITHMETIC = (np.add, np.subtract, np.multiply, np.negative, np.floor_divide, np.remainder, np.maximum, np.minimum)
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_ON_SIZES: set[Any] = {*_ARITHMETIC, *_COMPARISONS, np.where, np.array}
 
 
 class Builder:
@@ -166,7 +156,7 @@ class Builder:
     def reshape(self, x: View, shape: Sizes) -> View:
         if 0 in shape:
             return self.empty(shape, x.dtype)
-        if (source := self._source(x)) and alike(source.shape, shape):
+        if (source := self.source_of(x)) and alike(source.shape, shape):
             return source
         if found := x.reshaped(shape):
             return found
@@ -174,7 +164,7 @@ class Builder:
         self._copied[copy.buffer] = x
         return self.reshape(copy, shape)
 
-    def _source(self, x: View) -> View | None:
+    def source_of(self, x: View) -> View | None:
         """The view that was copied to give these elements their shape, if that is all that they are."""
         source = self._copied.get(x.buffer)
         return source if source and x.is_packed and same(x.size, source.size) else None
@@ -188,51 +178,6 @@ class Builder:
             return self.sizes(function.reduce(known[0], axes, keepdims=True), x.dtype)
         shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
         return self.step(Reduce, [x], shape, x.dtype, function, axes) if axes else x
-
-    def matmul(self, a: View, b: View) -> View:
-        """The product of two stacks of matrices. Transposes cost nothing, since they are only strides."""
-        batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        shape, depth = (*batch, a.shape[-2], b.shape[-1]), a.shape[-1]
-        if not (a.size and b.size):
-            return self.zeros(shape, a.dtype)
-        if batch and not any(b.strides[:-2]) and (rows := a.reshaped((prod(a.shape[:-1]), depth))):
-            product = self.matmul(rows, b._replace(shape=b.shape[-2:], strides=b.strides[-2:]))
-            return self.reshape(product, (*a.shape[:-1], b.shape[-1])).broadcast(shape)
-        if self.native and a.dtype.kind == "f" and a.dtype.itemsize >= 4:
-            stack = None if batch or typical(b.size) > SMALL else self._source(a)
-            if stack and len(stack.shape) > 2 and same(stack.shape[-1], depth) and same(stack.strides[-2], 1):
-                # These are small matrices, turned and laid end to end. The transposed product needs no such copy.
-                return self.reshape(_turned(self.matmul(_turned(b), _turned(stack))), shape)
-            if depth == 1:
-                return self.map(np.multiply, [a, b], a.dtype)
-            if shape[-1] == 1:  # one column would fill one lane of each vector
-                if shape[-2] == 1 or batch:
-                    return self.reduce(np.add, self.map(np.multiply, [a, _turned(b)], a.dtype), (len(shape) - 1,))
-                return _turned(self.matmul(_turned(b), _turned(a)))
-            if lower(depth) > 4 * DEEPEST or (typical(depth) > 16 * DEEPEST and depth > 4 * DEEPEST):
-                return self._in_parts(*(x.broadcast(batch + x.shape[-2:]) for x in (a, b)))
-            # A small matrix is turned once, for all the products that it is in.
-            is_small = typical(b.size) <= (SMALL if shape[-2] == 1 else 16 * SMALL)
-            if is_small and not same(b.strides[-1], 1):
-                b = self.packed(b)
-            elif self._is_invariant([b]) and not self._is_invariant([a]) and typical(b.size) <= 256 * SMALL:
-                b = self.step(Map, [b], b.shape, b.dtype, np.array)  # which also puts it on a cache line
-        return self.step(MatMul, [x.broadcast(batch + x.shape[-2:]) for x in (a, b)], shape, a.dtype)
-
-    def _in_parts(self, a: View, b: View) -> View:
-        """A deep product, as accurate as a sum is."""
-        at, depth = len(a.shape) - 1, a.shape[-1]
-        count = (depth - 2) // DEEPEST
-
-        def parts(x: View, axis: int) -> View:
-            part = x.cut(axis, 0, DEEPEST)
-            return part._replace(shape=(count, *part.shape), strides=(DEEPEST * x.strides[axis], *part.strides))
-
-        whole = self.reduce(np.add, self.matmul(parts(a, at), parts(b, at - 1)), (0,))
-        start = count * DEEPEST
-        rest = [a.cut(at, start, depth - start), b.cut(at - 1, start, depth - start)]
-        last = self.step(MatMul, rest, whole.shape[1:], a.dtype)
-        return self.map(np.add, [self.reshape(whole, last.shape), last], a.dtype)
 
     def take(self, x: View, indices: View) -> View:
         shape = indices.shape + x.shape[1:]
@@ -270,7 +215,7 @@ class Builder:
         return self.step(Routine, [self.packed(view) for view in inputs], tuple(shape), np.dtype(dtype), kernel)
 
     def step(self, kind: type[Step], inputs: Sequence[View], shape: Sizes, dtype: DType, *settings: Any) -> View:
-        if self.outside is not None and self._is_invariant(inputs):
+        if self.outside is not None and self.is_invariant(inputs):
             return self.outside.step(kind, inputs, shape, dtype, *settings)
         key = (kind, tuple(inputs), shape, dtype, settings)
         if key not in self._shared:
@@ -278,14 +223,9 @@ class Builder:
             self.add(kind(tuple(inputs), (self._shared[key],), *settings))
         return self._shared[key].whole
 
-    def _is_invariant(self, views: Sequence[View]) -> bool:
+    def is_invariant(self, views: Sequence[View]) -> bool:
         """Whether this is a loop's body, and they are the same in each round."""
         return self.outside is not None and not any(view.buffer in self.own for view in views)
-
-
-def _turned(matrices: View) -> View:
-    rank = len(matrices.shape)
-    return matrices.transposed((*range(rank - 2), rank - 1, rank - 2))
 
 
 def _piece(parts: Sequence[View], axis: int, start: int, stop: int) -> View:

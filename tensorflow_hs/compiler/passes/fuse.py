@@ -14,8 +14,8 @@ from math import prod
 
 import numpy as np
 
+from tensorflow_hs.compiler.passes.prune import prune
 from tensorflow_hs.compiler.program import Fusion, Map, Program, Reduce, Step, Write
-from tensorflow_hs.compiler.prune import prune
 from tensorflow_hs.compiler.sizes import typical
 from tensorflow_hs.compiler.views import Buffer, View
 

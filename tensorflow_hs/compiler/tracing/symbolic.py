@@ -17,11 +17,12 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tensorflow_hs.compiler.sizes import Size, UntraceableError, varies
+from tensorflow_hs.compiler.tracing.products import matmul
 from tensorflow_hs.compiler.views import View, broadcast_shapes
 from tensorflow_hs.graph.dtypes import INT64, Array, DType
 
 if TYPE_CHECKING:
-    from tensorflow_hs.compiler.builder import Builder
+    from tensorflow_hs.compiler.tracing.builder import Builder
 
 
 class Symbol(NDArrayOperatorsMixin):
@@ -94,7 +95,7 @@ class Symbol(NDArrayOperatorsMixin):
             return self._new(self.builder.map(ufunc, views, result))
         a, b = map(self._new, views)
         product = self._new(
-            self.builder.matmul((a if a.ndim > 1 else a[None]).view, (b if b.ndim > 1 else b[:, None]).view)
+            matmul(self.builder, (a if a.ndim > 1 else a[None]).view, (b if b.ndim > 1 else b[:, None]).view)
         )
         return product[..., slice(None) if a.ndim > 1 else 0, slice(None) if b.ndim > 1 else 0]
 

@@ -1,0 +1,1 @@
+"""Each pass takes a program, and gives one that means the same."""
