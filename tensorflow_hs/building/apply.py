@@ -28,7 +28,25 @@ from tensorflow_hs.origin import Origin, caller
 def apply(
     op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None, **unknown: Never
 ) -> Expr:
-    """The output of a pure op, whose dtype and shape are inferred at once."""
+    """Applies an op of your own to tensors, and gives its output, whose dtype and shape are inferred at once.
+
+    Args:
+        op: An instance of an `Op` class with one output.
+        inputs: Tensors, numbers or arrays.
+        name: The name of its node. Every op takes this keyword; without it the name is automatic, such as `Add_2`.
+        params: A function that changes the op's `OpDef`, such as `op_attr(key, value)`. Every op takes this too.
+
+    Raises:
+        BuildError: If the op's shape rule refuses the inputs.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> class Twice(hs.Elementwise):
+        ...     def kernel(self, x):
+        ...         return 2 * x
+        >>> hs.run_session(hs.run(hs.apply(Twice(), 4)))
+        np.int32(8)
+    """
     check_options(unknown)
     application = pure(application_of(op, inputs, caller(), name, params))
     if len(application.types) != 1:
@@ -39,7 +57,17 @@ def apply(
 def apply_many(
     op: Op, *inputs: TensorLike, name: str | None = None, params: OpParams | None = None, **unknown: Never
 ) -> list[Expr]:
-    """The outputs of a pure op that has several."""
+    """As `apply`, for an op whose class sets `outputs`: gives a list of them.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> class Both(hs.Op):
+        ...     outputs = 2
+        ...     def infer(self, x):
+        ...         return [x, x]
+        >>> hs.apply_many(Both(), 1.0)
+        [<Expr Both: float32[]>, <Expr Both: float32[]>]
+    """
     check_options(unknown)
     return outputs_of(pure(application_of(op, inputs, caller(), name, params)))
 

@@ -31,7 +31,19 @@ T = TypeVar("T")
 
 
 def with_state_lens(lens: Lens[T], function: Callable[[T], T], action: M) -> M:
-    """Runs an action with one part of the state changed by `function`, and then puts that part back."""
+    """Runs an action with one part of the state changed, and then puts that part back.
+
+    Args:
+        lens: The part, from `hs.lenses`.
+        function: Gives its new value from the old.
+        action: A `Build`, a `BuildT` or a `Session`. The result is of the same kind, as for every `with_...` function.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> action = hs.with_state_lens(hs.lenses.next_unique, lambda n: n + 100, hs.no_op())
+        >>> hs.eval_build(action)
+        ControlNode(name='NoOp_100')
+    """
 
     def with_state_lens() -> Block:
         old = lens.get((yield from get_state()))
@@ -52,7 +64,13 @@ def with_state_lens(lens: Lens[T], function: Callable[[T], T], action: M) -> M:
 
 
 def with_name_scope(scope: str, action: M) -> M:
-    """Puts `scope/` before the name of each node that the action makes. Nested scopes read `outer/inner/x`."""
+    """Puts `scope/` before the name of each node that the action makes. Nested scopes read `outer/inner/x`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.with_name_scope("layer", hs.variable([], name="bias"))).name
+        'layer/bias'
+    """
 
     def enter(outer: Any) -> Chain[str]:
         check_name(f"x{scope}" if outer and scope and isinstance(scope, str) else scope)
@@ -62,7 +80,15 @@ def with_name_scope(scope: str, action: M) -> M:
 
 
 def with_device(device: str | None, action: M) -> M:
-    """Places the nodes that the action makes on a device; None clears the device of an outer call."""
+    """Places the nodes that the action makes on a device; None clears the device of an outer call.
+
+    Only the TensorFlow engine looks at devices.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.as_graph_def(hs.with_device("/gpu:0", hs.no_op())).node[0].device
+        '/gpu:0'
+    """
 
     def place(_: str | None) -> str | None:
         if not isinstance(device, str | None):
@@ -73,7 +99,15 @@ def with_device(device: str | None, action: M) -> M:
 
 
 def colocate_with(tensor: Tensor | Variable, action: M) -> M:
-    """Places the nodes that the action makes on the device of a rendered tensor or a variable."""
+    """Places the nodes that the action makes on the device of a rendered tensor or a variable.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> made = hs.with_device("/gpu:0", hs.variable([]))
+        >>> beside = made.bind(lambda v: hs.colocate_with(v, hs.no_op()))
+        >>> hs.as_graph_def(beside).node[-1].device
+        '/gpu:0'
+    """
 
     def colocate_with() -> Block:
         device = yield from edit(lambda draft: draft.own(rendered(tensor)[0]).device)
@@ -83,13 +117,34 @@ def colocate_with(tensor: Tensor | Variable, action: M) -> M:
 
 
 def with_node_dependencies(names: Iterable[str], action: M) -> M:
-    """Makes each node that the action makes wait for the nodes with these names."""
+    """Makes each node that the action makes wait for the nodes with these names.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> action = hs.no_op(name="a").then(hs.with_node_dependencies(["a"], hs.no_op()))
+        >>> hs.as_graph_def(action).node[-1].input
+        ('^a',)
+    """
     kept = frozenset([names] if isinstance(names, str) else names)
     return with_state_lens(lenses.default_control_inputs, lambda outer: kept | outer, action)
 
 
 def with_control_dependencies(nodes: object, action: M) -> M:
-    """Makes each node that the action makes wait for `nodes`: control nodes, tensors, or any nesting of them."""
+    """Makes each node that the action makes wait for others, which then run first. That is how to read after a write.
+
+    Args:
+        nodes: Control nodes, tensors or variables, in any nesting.
+        action: The action whose nodes must wait.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     v = s.perform(hs.initialized_variable(0))
+        ...     write = s.perform(hs.assign(v, 5))
+        ...     after = hs.with_control_dependencies(write, hs.render(hs.read_value(v)))
+        ...     s.run(s.perform(after))
+        np.int32(5)
+    """
     kept = snapshot(nodes)
 
     def with_control_dependencies() -> Block:
@@ -115,12 +170,28 @@ class NoOp(Op):
 
 
 def no_op(**options: Unpack[OpOptions]) -> Build[ControlNode]:
-    """A node that does nothing."""
+    """A node that does nothing. It serves where a control node is wanted, as in one branch of `cond_m`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.no_op())
+        ControlNode(name='NoOp_0')
+    """
     return group((), **options)
 
 
 def group(nodes: object, **options: Unpack[OpOptions]) -> Build[ControlNode]:
-    """A node that waits for `nodes`: control nodes, tensors, or any nesting of them."""
+    """One node that waits for `nodes`: control nodes, tensors, or any nesting of them. Running it runs them all.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     a, b = s.perform(hs.Build.replicate(2, hs.variable([], "int32")))
+        ...     writes = s.perform(hs.Build.sequence([hs.assign(a, 1), hs.assign(b, 2)]))
+        ...     s.run(s.perform(hs.group(writes)))
+        ...     s.run((a, b))
+        (np.int32(1), np.int32(2))
+    """
     check_options(options)
     kept = snapshot(nodes)
 

@@ -88,18 +88,42 @@ BuildDo: TypeAlias = Generator[Request[Build[object]], object, A]
 
 
 def run_build(action: Build[A], state: GraphState | None = None) -> tuple[A, GraphState]:
-    """Runs an action from a state, by default the empty one, and gives its result and the state after it."""
+    """Runs an action, and gives its result and the graph state after it.
+
+    Args:
+        action: A `Build`.
+        state: The state to start from; by default the empty one. It stays as it is.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> x, state = hs.run_build(hs.placeholder([], name="x"))
+        >>> _, later = hs.run_build(hs.render(-x), state)
+        >>> list(state.rendered_node_defs), list(later.rendered_node_defs)
+        (['x'], ['x', 'Neg_0'])
+    """
     interpreter = Interpreter(starting(state))
     return interpreter.run(inside(Build, checked(action, "run_build"))), interpreter.state
 
 
 def eval_build(action: Build[A]) -> A:
-    """The result of an action that is run from the empty state."""
+    """The result of an action that is run from the empty state. The graph that it builds is dropped.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.placeholder([None, 3]))
+        <Value 'Placeholder_0': float32[?, 3]>
+    """
     return run_build(action)[0]
 
 
 def as_graph_def(action: Build[object]) -> GraphDef:
-    """The nodes that an action makes from the empty state, less those that it flushes."""
+    """The nodes that an action makes from the empty state, less those that it flushes: the graph as a file holds it.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> [node.name for node in hs.as_graph_def(hs.render(hs.negative(1.0))).node]
+        ['Const_0', 'Neg_1']
+    """
     if isinstance(action, GraphState):
         raise BuildError("Wanted an action. For a state, use `GraphDef(state.rendered_node_defs.values())`.")
     return GraphDef(run_build(cast(Build[object], checked(action, "as_graph_def")))[1].node_buffer)

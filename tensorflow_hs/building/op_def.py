@@ -24,7 +24,13 @@ implicit_name: Final = None
 
 
 def explicit_name(text: str) -> str:
-    """Asks for this name, after the current scope. A pending name is just a `str`, or None."""
+    """Asks for this name, after the current scope. A name that is not given to a node yet is just a `str`, or None.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.op_def_with_name(hs.explicit_name("sum"), "Add").name
+        'sum'
+    """
     if not isinstance(text, str):
         raise BuildError(f"A name is a str, but got {describe(text)}.")
     return text
@@ -81,32 +87,70 @@ def op_def(type: str) -> OpDef:
 
 
 def op_def_with_name(name: str | None, type: str) -> OpDef:
-    """An op of this type, named by `explicit_name(text)` or `implicit_name`."""
+    """An op of this type, named by `explicit_name(text)`, or by `implicit_name` for an automatic name.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.add_new_op(hs.op_def_with_name("start", "NoOp")))
+        'start'
+    """
     return OpDef(name, type)
 
 
 def op_name(name: str | None) -> OpParams:
-    """Sets the name."""
+    """The function that sets the name of an `OpDef`. Any op takes such a function as `params=`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.variable([], params=hs.op_name("w"))).name
+        'w'
+    """
     return _Set("name", name)
 
 
 def op_type(type: str) -> OpParams:
-    """Sets the type."""
+    """The function that sets the op type of an `OpDef`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.add(5, 2, params=hs.op_type("Sub"))
+        <Expr Sub: int32[]>
+    """
     return _Set("type", type)
 
 
 def op_attr(key: str, value: object) -> OpParams:
-    """Sets one attribute. Its value may be a `Lazy`."""
+    """The function that sets one attribute of an `OpDef`. The value may be a `Lazy`, from `Build.fix`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.add(5, 2, params=hs.op_attr("_note", "mine")).attrs["_note"]
+        'mine'
+    """
     return _Set("attrs", dict(Attrs({key: value}).given))
 
 
 def op_inputs(inputs: Iterable[Output | Tensor | str]) -> OpParams:
-    """Sets the inputs: tensors, or outputs by name."""
+    """The function that sets the inputs of an `OpDef`: tensors, or outputs by name, such as "x:1".
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.pure_op(hs.op_inputs([hs.constant(1.0)])(hs.op_def("Neg")))
+        <Expr Neg: float32[]>
+    """
     return _Set("inputs", tuple(Output.parse(x) if isinstance(x, str) else x for x in inputs))
 
 
 def op_control_inputs(nodes: Iterable[str | ControlNode | Tensor | Variable]) -> OpParams:
-    """Sets the nodes that must run first."""
+    """The function that sets the nodes which must run before an op: control nodes, rendered tensors, or names.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> first = hs.no_op(name="first")
+        >>> second = first.bind(lambda node: hs.no_op(params=hs.op_control_inputs([node])))
+        >>> hs.as_graph_def(second).node[-1].input
+        ('^first',)
+    """
     given = [nodes] if isinstance(nodes, str) else nodes
     return _Set("control_inputs", tuple(x if isinstance(x, str) else _NameOf.of(x) for x in given))
 

@@ -35,11 +35,18 @@ def pure_op(op: OpDef, *inputs: OpInput, counts: Iterable[int] = ()) -> Expr: ..
 @overload
 def pure_op(op: OpDef, *inputs: OpInput, result: type[R], counts: Iterable[int] = ()) -> R: ...
 def pure_op(op: OpDef, *inputs: OpInput, result: Any = Expr, counts: Iterable[int] = ()) -> Any:
-    """The outputs of a pure op, as expressions. An input is a tensor or a list of them.
+    """The outputs of a pure op that is given by its `OpDef`, as expressions.
 
-    >>> import tensorflow_hs as hs
-    >>> hs.pure_op(hs.op_def("Add"), hs.constant([1, 2]), hs.constant(3))
-    <Expr Add: int32[2]>
+    Args:
+        op: The op's type and attributes.
+        inputs: Each is a tensor, or a list of them.
+        result: The form of the outputs: `Expr`, or `tuple[...]` and `list[...]` of that, nested.
+        counts: The length of each list in `result`, from left to right.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.pure_op(hs.op_def("Add"), hs.constant([1, 2]), hs.constant(3))
+        <Expr Add: int32[2]>
     """
     sizes = tuple(counts)
     application = pure(_application(_with_inputs(op, inputs), result, sizes))
@@ -57,7 +64,18 @@ def build_op(op: OpDef, *inputs: OpInput) -> Build[Value]: ...
 @overload
 def build_op(op: OpDef, *inputs: OpInput, result: type[R]) -> Build[R]: ...
 def build_op(op: OpDef, *inputs: OpInput, result: Any = Value) -> Build[Any]:
-    """Adds a node that is never shared, and gives its outputs in the form of `result`."""
+    """Adds a node that is never shared, as an op with an effect needs, and gives its outputs.
+
+    Args:
+        op: The op's type and attributes.
+        inputs: Each is a tensor, or a list of them.
+        result: The form of the outputs: a tensor class, `ControlNode`, or `tuple[...]` of those.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.build_op(hs.op_def("Neg"), hs.constant(1.0)))
+        <Value 'Neg_1': float32[]>
+    """
     return build_list_op((), op, *inputs, result=result)
 
 
@@ -66,7 +84,14 @@ def build_list_op(counts: Iterable[int], op: OpDef, *inputs: OpInput) -> Build[l
 @overload
 def build_list_op(counts: Iterable[int], op: OpDef, *inputs: OpInput, result: type[R]) -> Build[R]: ...
 def build_list_op(counts: Iterable[int], op: OpDef, *inputs: OpInput, result: Any = list[Value]) -> Build[Any]:
-    """As `build_op`, for a result with lists in it: each list takes its length from the next of `counts`."""
+    """As `build_op`, for a `result` with lists in it: each list takes its length from the next of `counts`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> halves = hs.op_attr("num", 2)(hs.op_def("Unpack"))
+        >>> hs.eval_build(hs.build_list_op([2], halves, hs.constant([1, 2])))
+        [<Value 'Unpack_1': int32[]>, <Value 'Unpack_1:1': int32[]>]
+    """
     sizes, kept = tuple(counts), snapshot(inputs)
 
     def add(draft: Draft) -> Any:
@@ -85,7 +110,14 @@ def build_list_op(counts: Iterable[int], op: OpDef, *inputs: OpInput, result: An
 
 
 def get_or_add_op(op: OpDef) -> Build[str]:
-    """The name of the node for an op, which is added only if no equal one is there. One with an effect always is."""
+    """The name of the node for an op, which is added only if no equal one is there. One with an effect always is.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> one = hs.op_attr("value", 1)(hs.op_def("Const"))
+        >>> hs.eval_build(hs.Build.replicate(2, hs.get_or_add_op(one)))
+        ['Const_0', 'Const_0']
+    """
 
     def add(draft: Draft) -> str:
         application = described(_resolved(draft, _with_inputs(op, ())), None)
@@ -96,7 +128,14 @@ def get_or_add_op(op: OpDef) -> Build[str]:
 
 
 def add_new_op(op: OpDef) -> Build[str]:
-    """Adds a node for an op, even if an equal one is there, and gives its name."""
+    """Adds a node for an op, even if an equal one is there, and gives its name. That node is never shared.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> one = hs.op_attr("value", 1)(hs.op_def("Const"))
+        >>> hs.eval_build(hs.Build.replicate(2, hs.add_new_op(one)))
+        ['Const_0', 'Const_1']
+    """
     return edit(lambda draft: draft.add(described(_resolved(draft, _with_inputs(op, ())), None)).name)
 
 

@@ -19,12 +19,25 @@ from tensorflow_hs.monad.action import describe
 
 
 def get_state() -> Build[GraphState]:
-    """The current state. It is a value: nothing that happens later changes it."""
+    """The current graph state. It is a value: nothing that happens later changes it.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.no_op().then(hs.get_state()))
+        <GraphState of 1 nodes, 1 buffered, 0 initializers pending>
+    """
     return transition(lambda state: (state, state))
 
 
 def modify_state(function: Callable[[GraphState], GraphState]) -> Build[None]:
-    """Replaces the state by what `function` makes of it."""
+    """Replaces the graph state by what `function` makes of it, usually through `hs.lenses`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> skip = hs.modify_state(lambda state: hs.lenses.next_unique.set(state, 7))
+        >>> hs.eval_build(skip.then(hs.no_op()))
+        ControlNode(name='NoOp_7')
+    """
 
     def modify(state: GraphState) -> tuple[None, GraphState]:
         changed = function(state)
@@ -54,17 +67,35 @@ def render(tensor: TensorLike) -> Build[Value]:
 
 
 def render_value(tensor: TensorLike) -> Build[Value]:
-    """A tensor of any kind as a `Value`. Haskell needs this beside `render`; here the two are one."""
+    """A tensor of any kind as a `Value`. Haskell needs this beside `render`; here the two are one.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.render_value(3.0))
+        <Value 'Const_0': float32[]>
+    """
     return render(tensor)
 
 
 def lookup_node(name: str) -> Build[NodeDef]:
-    """The node with this name."""
+    """The `NodeDef` with this name, or a `BuildError` if the graph has none.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.variable([], name="w").then(hs.lookup_node("w"))).op
+        'VarHandleOp'
+    """
     return edit(lambda draft: draft.lookup(name))
 
 
 def tensor_from_name(name: str) -> Build[Tensor]:
-    """The tensor that "x" or "x:1" names: a `Ref` if it is a reference variable, else a `Value`."""
+    """The tensor that "x" or "x:1" names, as in an imported graph: a `Ref` for a reference variable, else a `Value`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.placeholder([2], name="x").then(hs.tensor_from_name("x:0")))
+        <Value 'x': float32[2]>
+    """
 
     def find(draft: Draft) -> Tensor:
         output = Output.parse(name)
@@ -74,17 +105,39 @@ def tensor_from_name(name: str) -> Build[Tensor]:
 
 
 def flush_node_buffer() -> Build[list[NodeDef]]:
-    """Empties the buffer, and gives the nodes that it had, in creation order. They stay in the graph."""
+    """Gives the nodes that were made since the last flush, in creation order. They stay in the graph.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> twice = hs.no_op().then(hs.Build.replicate(2, hs.flush_node_buffer()))
+        >>> [len(nodes) for nodes in hs.eval_build(twice)]
+        [1, 0]
+    """
     return transition(lambda state: (list(state.node_buffer), replace(state, node_buffer=Chain())))
 
 
 def flush_initializers() -> Build[list[str]]:
-    """Gives the names of the pending initializers, in order. They are then no longer pending."""
+    """Gives the names of the pending initializers, in order. A session will then no longer run them.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.initialized_variable(1.0).then(hs.flush_initializers()))
+        ['AssignVariableOp_2']
+    """
     return transition(lambda state: (list(state.initialization_nodes), replace(state, initialization_nodes=Chain())))
 
 
 def add_initializer(node: ControlNode) -> Build[None]:
-    """Has a session run this node once, before its next run."""
+    """Has a session run this node once, before its next run.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     v = s.perform(hs.variable([]))
+        ...     s.perform(hs.assign(v, 3.0).bind(hs.add_initializer))
+        ...     s.run(v)
+        np.float32(3.0)
+    """
 
     def add(state: GraphState) -> GraphState:
         if not isinstance(node, ControlNode):
@@ -96,7 +149,13 @@ def add_initializer(node: ControlNode) -> Build[None]:
 
 
 def add_summary(tensor: TensorLike) -> Build[None]:
-    """Renders a tensor, and lists it among the state's summaries."""
+    """Renders a tensor, and lists it among the graph's summaries: what `merge_all_summaries` gathers for TensorBoard.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.add_summary(b"text").then(hs.collect_all_summaries()))
+        [<Value 'Const_0': string[]>]
+    """
 
     def add(summary: Value) -> Build[None]:
         output = Output(rendered(summary)[0].name, summary.index)
@@ -106,5 +165,11 @@ def add_summary(tensor: TensorLike) -> Build[None]:
 
 
 def collect_all_summaries() -> Build[list[Value]]:
-    """Every summary so far, in order."""
+    """Every tensor that `add_summary` has listed so far, in order.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.add_summary(b"text").then(hs.collect_all_summaries()))
+        [<Value 'Const_0': string[]>]
+    """
     return edit(lambda draft: [draft.render(output_of(draft.lookup(x.name), x.index)) for x in draft.state.summaries])

@@ -397,25 +397,51 @@ def outputs_of(application: Application) -> list[Expr]:
 
 
 def to_expr(tensor: Tensor) -> Expr:
-    """Any tensor as an `Expr`. A rendered one stays the node that it is. Haskell: `expr`."""
+    """Any tensor as an `Expr`, where that type is wanted. A rendered one stays the node that it is. Haskell: `expr`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> x = hs.eval_build(hs.placeholder([], name="x"))
+        >>> hs.to_expr(x)
+        <Expr 'x': float32[]>
+    """
     if not isinstance(tensor, Tensor):
         raise not_a_tensor(tensor)
     return Expr(tensor.source, tensor.index, tensor.type, tensor.rendering)
 
 
 def to_value(tensor: Value | Ref) -> Value:
-    """A rendered tensor as a `Value`, which cannot be assigned to. Haskell: `value`."""
+    """A rendered tensor as a `Value`, which cannot be assigned to. Haskell: `value`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.to_value(hs.eval_build(hs.ref.variable([], name="v")))
+        <Value 'v': float32[]>
+    """
     node, index = rendered(tensor)
     return Value(node, index, node.output_type(index), tensor.rendering if isinstance(tensor, Tensor) else None)
 
 
 def tensor_node_name(tensor: Tensor | Variable) -> str:
-    """The name of the node behind a rendered tensor or a variable."""
+    """The name of the node behind a rendered tensor or a variable. An `Expr` has none yet, so that is a `BuildError`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> x = hs.eval_build(hs.placeholder([], name="x"))
+        >>> hs.tensor_node_name(x)
+        'x'
+    """
     return rendered(tensor)[0].name
 
 
 def encode_output(output: Output | Tensor | Variable) -> str:
-    """An output as a node's input spells it: "x" for the first, "x:1" for the second."""
+    """An output as a node's input spells it: "x" for the first, "x:1" for the second.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.encode_output(hs.Output("split", 1))
+        'split:1'
+    """
     if isinstance(output, Output):
         return str(output)
     node, index = rendered(output)

@@ -189,12 +189,20 @@ def run_build_t(action: Transformed[A, F], monad: type[IO[Any]], state: _State =
 def run_build_t(action: Transformed[A, F], monad: type[IOResult[Any, Any]], state: _State = None) -> IOResult[tuple[A, GraphState], F]: ...  # noqa: E501
 # fmt: on
 def run_build_t(action: Transformed[A, F], monad: type[Any], state: _State = None) -> Any:
-    """Runs an action over `monad`. Gives its result and last state in that container, or the one that ended it.
+    """Runs a `BuildT`. Gives its result and its last state in a container, or else the container that ended it.
 
     Args:
         action: A `BuildT`, or a `Build`.
         monad: `Result`, `Maybe`, `IO` or `IOResult`: the kind of container that the action lifts.
         state: The state to start from; by default the empty one.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> from returns.result import Result, Success
+        >>> sized = hs.BuildT.lift(Success([3])).bind(hs.placeholder)
+        >>> x, state = hs.run_build_t(sized, Result).unwrap()
+        >>> x.shape, len(state.rendered_node_defs)
+        ((3,), 1)
     """
     if monad not in _MONADS:
         raise BuildError(f"A BuildT runs over Result, Maybe, IO or IOResult, but got {monad!r}.")
@@ -215,5 +223,13 @@ def eval_build_t(action: Transformed[A, F], monad: type[IO[Any]]) -> IO[A]: ...
 @overload
 def eval_build_t(action: Transformed[A, F], monad: type[IOResult[Any, Any]]) -> IOResult[A, F]: ...
 def eval_build_t(action: Transformed[A, F], monad: type[Any]) -> Any:
-    """Runs an action over `monad` from the empty state, and keeps only its result."""
+    """As `run_build_t` from the empty state, keeping only the result.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> from returns.result import Result, Success
+        >>> sized = hs.BuildT.lift(Success([3])).bind(hs.placeholder)
+        >>> hs.eval_build_t(sized, Result)
+        <Success: <Value 'Placeholder_0': float32[3]>>
+    """
     return run_build_t(action, monad).map(lambda pair: pair[0])

@@ -87,7 +87,21 @@ class FIFOQueueV2(Stateful):
 def make_queue(
     capacity: int, dtypes: Sequence[DTypeLike], shapes: Sequence[ShapeLike] | None = None, **options: Unpack[OpOptions]
 ) -> BuildDo[Queue]:
-    """A queue of at most `capacity` items, each a tensor of every dtype in turn."""
+    """A first-in, first-out queue, which passes data from one run, or thread, to another.
+
+    Args:
+        capacity: The most items that it holds.
+        dtypes: Each item is one tensor of each of these.
+        shapes: The shape of each of those tensors; by default any.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     queue = s.perform(hs.make_queue(4, ["int32"], [[]]))
+        ...     s.run(s.perform(hs.enqueue(queue, [7])))
+        ...     s.run(s.perform(hs.dequeue(queue)))
+        [np.int32(7)]
+    """
     if not hasattr(capacity, "__index__") or capacity < 1:
         raise BuildError(f"A queue's capacity is an integer of 1 or more, but got {capacity!r}.")
     if not isinstance(dtypes, list | tuple):
@@ -131,7 +145,16 @@ class QueueEnqueueV2(Stateful):
 
 @action
 def enqueue(queue: Queue, values: Sequence[TensorLike], **options: Unpack[OpOptions]) -> BuildDo[ControlNode]:
-    """The node that adds one item, a tensor for each of the queue's dtypes. It waits while the queue is full."""
+    """The node that adds one item, a tensor for each of the queue's dtypes. It waits while the queue is full.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     queue = s.perform(hs.make_queue(4, ["int32"], [[]]))
+        ...     s.run(s.perform(hs.enqueue(queue, [7])))
+        ...     s.run(s.perform(hs.dequeue(queue)))
+        [np.int32(7)]
+    """
     types = _checked(queue).type.content
     if not isinstance(values, list | tuple) or len(values) != len(types):
         raise BuildError(f"An item of {queue!r} is a list of {len(types)}: one tensor for each of its dtypes.")
@@ -163,7 +186,16 @@ class QueueDequeueV2(Stateful):
 
 @action
 def dequeue(queue: Queue, **options: Unpack[OpOptions]) -> BuildDo[list[Value]]:
-    """The tensors of the oldest item. Each run that needs them takes one item, and waits while the queue is empty."""
+    """The tensors of the oldest item. Each run that needs them takes one item, and waits while the queue is empty.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     queue = s.perform(hs.make_queue(4, ["int32"], [[]]))
+        ...     s.run(s.perform(hs.enqueue(queue, [7])))
+        ...     s.run(s.perform(hs.dequeue(queue)))
+        [np.int32(7)]
+    """
     handle = _checked(queue)
     node = yield from add_node(QueueDequeueV2(tuple(x.dtype for x in handle.type.content)), handle, **options)
     return [Value(node, index, x) for index, x in enumerate(node.types)]

@@ -41,14 +41,30 @@ class Variable(Declaration):
 
 @action
 def variable(shape: ShapeLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]) -> BuildDo[Ref]:
-    """A reference variable with no value yet."""
+    """A reference variable of this `shape` and `dtype`, with no value yet. Reading it before a write is a `RunError`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     v = s.perform(hs.ref.variable([]))
+        ...     _ = s.run(s.perform(hs.ref.assign(v, 2.0)))
+        ...     s.run(v)
+        np.float32(2.0)
+    """
     node = yield from without_control_dependencies(add_node(Variable(as_dtype(dtype), as_shape(shape)), **options))
     return Ref(node, 0, node.output_type(0))
 
 
 @action
 def initialized_variable(initial: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[Ref]:
-    """A reference variable of the dtype and shape of `initial`, which a session stores in it before its next run."""
+    """A reference variable of the dtype and shape of `initial`, which a session stores in it before its next run.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     s.run(s.perform(hs.ref.initialized_variable([1, 2])))
+        array([1, 2], dtype=int32)
+    """
     tensor = to_tensor(initial)
     made = yield from variable(tensor.shape, tensor.dtype, **options)
     written = yield from without_control_dependencies(assign(made, tensor))
@@ -60,7 +76,14 @@ def initialized_variable(initial: TensorLike, **options: Unpack[OpOptions]) -> B
 def zero_initialized_variable(
     shape: ShapeLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]
 ) -> BuildDo[Ref]:
-    """A reference variable that starts as zeros."""
+    """A reference variable of this `shape` and `dtype` that starts as zeros.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     s.run(s.perform(hs.ref.zero_initialized_variable([2])))
+        array([0., 0.], dtype=float32)
+    """
     return (yield from initialized_variable(zeros(whole(shape), dtype), **options))
 
 
@@ -106,14 +129,31 @@ class AssignAdd(Increment, RefWrite):
 
 @action
 def assign(variable: Ref, value: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[Ref]:
-    """Stores a value in a variable each time that it is run, and gives the variable as it is after that."""
+    """Stores a value in a reference variable each time that it is run, and gives the variable as it is after that.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     v = s.perform(hs.ref.variable([]))
+        ...     s.run(s.perform(hs.ref.assign(v, 2.0)) + 1)
+        np.float32(3.0)
+    """
     shape = _checked(variable).shape
     return (yield from _write(Assign(shape is not None and None not in shape), variable, value, options))
 
 
 @action
 def assign_add(variable: Ref, value: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[Ref]:
-    """Adds a value of the same shape to a variable each time that it is run, and gives the variable after that."""
+    """Adds a value of the same shape to a reference variable each time that it is run, and gives the variable after.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     v = s.perform(hs.ref.initialized_variable(0))
+        ...     tick = s.perform(hs.ref.assign_add(v, 1))
+        ...     s.run(tick), s.run(tick)
+        (np.int32(1), np.int32(2))
+    """
     return (yield from _write(AssignAdd(), _checked(variable), value, options))
 
 

@@ -21,10 +21,17 @@ from tensorflow_hs.ops.base import Gradients
 
 
 def constant(value: TensorLike, dtype: DTypeLike = None, shape: ShapeLike = None, **options: Unpack[OpOptions]) -> Expr:
-    """A copy of some data. With `shape`, one number fills it, and more are laid out in it.
+    """A tensor that holds a copy of some data.
 
-    >>> constant([[1, 2, 3]]), constant(0.5, shape=[2])
-    (<Expr Const: int32[1, 3]>, <Expr Const: float32[2]>)
+    Args:
+        value: A number, a string, lists of those, or an array.
+        dtype: By default an array's own, and float32, int32 or bool for Python's numbers.
+        shape: One number fills this shape, and more are laid out in it.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.constant([[1, 2, 3]]), hs.constant(0.5, shape=[2])
+        (<Expr Const: int32[1, 3]>, <Expr Const: float32[2]>)
     """
     op = const_of(value, None if dtype is None else as_dtype(dtype))
     sizes, data = as_shape(shape), op.value
@@ -50,7 +57,19 @@ class Placeholder(Op):
 
 @action
 def placeholder(shape: ShapeLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]) -> BuildDo[Value]:
-    """A tensor whose value each run must feed. A size may be None, for one that varies."""
+    """An input of the graph: a tensor whose value each run must feed.
+
+    Args:
+        shape: Its sizes, with None for one that varies from run to run. None alone allows any shape.
+        dtype: What the fed data is converted to.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     x = s.perform(hs.placeholder([None]))
+        ...     s.run(x * 2, {x: [1, 2]})
+        array([2., 4.], dtype=float32)
+    """
     node = yield from add_node(Placeholder(as_dtype(dtype), as_shape(shape)), **options)
     return Value(node, 0, node.output_type(0))
 
@@ -72,7 +91,13 @@ class Identity(Op):
 
 
 def identity(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The same value from a node of its own, which can have a name or control inputs."""
+    """The same value from a node of its own, which can have a name or control inputs.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.eval_build(hs.render(hs.identity(1.0, name="y")))
+        <Value 'y': float32[]>
+    """
     return apply(Identity(), x, **options)
 
 
@@ -82,5 +107,11 @@ class StopGradient(Identity):
 
 
 def stop_gradient(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The same value, which `gradients` takes for a constant."""
+    """The same value, which a gradient takes for a constant: nothing flows back through it.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.function(hs.grad(lambda x: x * hs.stop_gradient(x)))(3.0)
+        np.float32(3.0)
+    """
     return apply(StopGradient(), x, **options)

@@ -73,19 +73,29 @@ def declare(op: VarHandleOp, options: OpOptions) -> Build[Variable]:
 
 @action
 def variable(shape: ShapeLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]) -> BuildDo[Variable]:
-    """A variable with no value yet.
+    """A variable of this `shape` and `dtype`, with no value yet. Reading it before a write is a `RunError`.
 
-    >>> import tensorflow_hs as hs
-    >>> [node] = hs.as_graph_def(hs.variable([2])).node
-    >>> node.name, node.attr["shared_name"]
-    ('VarHandleOp_0', 'VarHandleOp_0')
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     v = s.perform(hs.variable([]))
+        ...     _ = s.run(s.perform(hs.assign(v, 2.0)))
+        ...     s.run(v)
+        np.float32(2.0)
     """
     return (yield from declare(VarHandleOp(as_dtype(dtype), as_shape(shape)), options))
 
 
 @action
 def initialized_variable(initial: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[Variable]:
-    """A variable of the dtype and shape of `initial`, which a session stores in it before its next run."""
+    """A variable of the dtype and shape of `initial`, which a session stores in it before its next run.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     s.run(s.perform(hs.initialized_variable([1, 2])))
+        array([1, 2], dtype=int32)
+    """
     tensor = to_tensor(initial)
     made = yield from declare(VarHandleOp(as_dtype(tensor.dtype), tensor.shape, has_initializer=True), options)
     value = yield from without_control_dependencies(render(tensor))
@@ -97,7 +107,14 @@ def initialized_variable(initial: TensorLike, **options: Unpack[OpOptions]) -> B
 def zero_initialized_variable(
     shape: ShapeLike, dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]
 ) -> BuildDo[Variable]:
-    """A variable that starts as zeros."""
+    """A variable of this `shape` and `dtype` that starts as zeros.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     s.run(s.perform(hs.zero_initialized_variable([2])))
+        array([0., 0.], dtype=float32)
+    """
     return (yield from initialized_variable(zeros(whole(shape), dtype), **options))
 
 
@@ -105,7 +122,20 @@ def zero_initialized_variable(
 def create_variable(
     shape: ShapeLike, init_fn: Callable[..., Any], dtype: DTypeLike = np.float32, **options: Unpack[OpOptions]
 ) -> BuildDo[Variable]:
-    """A variable whose first value is `init_fn(shape=shape)`, called once in each session, when it is first needed."""
+    """A variable whose first value comes from Python, once in each session, when it is first needed.
+
+    Args:
+        shape: Its sizes, all known.
+        init_fn: Is called as `init_fn(shape=shape)`, and gives an array. The graph keeps no copy of that.
+        dtype: What that array is converted to.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> import numpy as np
+        >>> with hs.open_session() as s:
+        ...     s.run(s.perform(hs.create_variable([2], np.ones)))
+        array([1., 1.], dtype=float32)
+    """
     if not is_function(init_fn):
         raise not_a_tensor(init_fn, "a function for `init_fn`; for a value, use `initialized_variable`")
     return (yield from declare(VarHandleOp(as_dtype(dtype), whole(shape), init_fn), options))
@@ -119,7 +149,14 @@ def whole(shape: ShapeLike) -> tuple[int, ...]:
 
 
 def initialized_value(variable: Variable) -> Maybe[Value]:
-    """The tensor that the variable starts as, or `Nothing` if it was made without one."""
+    """The tensor that a variable starts as, in a `Some`; or `Nothing` if it was made without one.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     s.run(hs.initialized_value(s.perform(hs.initialized_variable(3))))
+        <Some: 3>
+    """
     return as_variable(variable).initial
 
 
@@ -161,7 +198,15 @@ class ReadVariableOp(Op):
 
 
 def read_value(variable: Variable, **options: Unpack[OpOptions]) -> Expr:
-    """The variable's value. It is read before any write of the same run, unless control dependencies say otherwise."""
+    """A variable's value, as a tensor. It is read before any write of the same run, unless it is made to wait for one.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     v = s.perform(hs.initialized_variable(3))
+        ...     s.run(hs.read_value(v) + 1)
+        np.int32(4)
+    """
     found = as_variable(variable)
     return apply(ReadVariableOp(found.dtype), found.handle, **options)
 
@@ -196,13 +241,31 @@ class AssignAddVariableOp(Increment, AssignVariableOp):
 
 @action
 def assign(variable: Variable, value: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[ControlNode]:
-    """The node that stores a value in a variable, each time that it is run."""
+    """The node that stores a value in a variable, each time that it is run. Making the node stores nothing.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     v = s.perform(hs.initialized_variable(0))
+        ...     write = s.perform(hs.assign(v, 5))
+        ...     s.run(v), s.run(write), s.run(v)
+        (np.int32(0), None, np.int32(5))
+    """
     return (yield from _write(AssignVariableOp(), variable, value, options))
 
 
 @action
 def assign_add(variable: Variable, value: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[ControlNode]:
-    """The node that adds a value of the same shape to a variable, each time that it is run."""
+    """The node that adds a value of the same shape to a variable, each time that it is run.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     v = s.perform(hs.initialized_variable(0))
+        ...     tick = s.perform(hs.assign_add(v, 1))
+        ...     s.run(tick), s.run(tick), s.run(v)
+        (None, None, np.int32(2))
+    """
     return (yield from _write(AssignAddVariableOp(), variable, value, options))
 
 

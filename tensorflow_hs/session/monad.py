@@ -148,21 +148,45 @@ def run(fetches: Mapping[A, Fetch], feeds: Feeds | None = None) -> Session[dict[
 def run(fetches: object, feeds: Feeds | None = None) -> Session[Any]: ...
 # fmt: on
 def run(fetches: object, feeds: Feeds | None = None) -> Session[Any]:
-    """Runs what the fetches need, and gives their values in the same form.
+    """The action that runs what some tensors need, and gives their values.
 
-    Fetches are tensors, variables and control nodes (which give None), in any nesting of tuples, lists, dicts, named
-    tuples and dataclasses. Feeds map rendered tensors to data; nothing behind a fed tensor runs. The action
-    keeps a copy of that data, which `s.run` has no need to.
+    Args:
+        fetches: Tensors, variables and control nodes, in any nesting of tuples, lists, dicts, named tuples,
+            dataclasses, `Maybe` and None. The result has the same form, with None for a control node.
+        feeds: Data for placeholders, or for any rendered tensor; nothing behind a fed tensor runs. The action keeps a
+            copy of that data, which `s.run` has no need to.
+
+    Raises:
+        RunError: If a node fails, or a placeholder has no feed.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> doubled = hs.Session.build(hs.placeholder([])).bind(lambda x: hs.run(x * 2, {x: 4}))
+        >>> hs.run_session(doubled)
+        np.float32(8.0)
     """
     kept = {x: snapshot(data) for x, data in feeds.items()} if isinstance(feeds, Mapping) else feeds
     return effect(lambda session, origin: session.run_fetches(fetches, kept, origin))
 
 
 def run_(fetches: object, feeds: Feeds | None = None) -> Session[None]:
-    """As `run`, for the effects alone."""
+    """As `run`, with its `feeds`, for the effects alone: the action gives None.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run_(hs.add(1, 2))) is None
+        True
+    """
     return run(fetches, feeds).map(lambda _: None)
 
 
 def extend() -> Session[None]:
-    """Commits the graph and runs the pending initializers, as each run does first."""
+    """Commits the graph and runs the pending initializers, as each run does first.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> made = hs.Session.build(hs.initialized_variable(1.0))
+        >>> hs.run_session(made.then(hs.extend()).then(hs.flush_initializers()))
+        []
+    """
     return effect(lambda session, _: session.extend())

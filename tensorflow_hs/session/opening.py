@@ -142,7 +142,13 @@ def function(f: Callable[..., Any], shapes: Shapes = None, **options: Unpack[Ses
 def try_session(
     action: Session[A] | Build[A], *, state: GraphState | None = None, **options: Unpack[SessionOptions]
 ) -> IOResult[A, Exception]:
-    """As `run_session`, with its `state` and options, but giving `IOSuccess(result)` or `IOFailure(error)`."""
+    """As `run_session`, with its `state` and options, but giving `IOSuccess(result)` or `IOFailure(error)`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.try_session(hs.run(hs.add(1, 2)))
+        <IOResult: <Success: 3>>
+    """
     try:
         return IOSuccess(run_session(action, state=state, **options))
     except Exception as error:

@@ -16,9 +16,17 @@ from tensorflow_hs.session.runtime import Runtime, SessionInterpreter
 
 
 def async_prod_nodes(nodes: object) -> Session[None]:
-    """Runs `nodes` over and over in a thread of their own, until the session closes.
+    """Runs `nodes` over and over in a thread of their own, until the session closes: the way to keep a queue filled.
 
     If they fail, the thread ends, and the error is raised by the session's next run, or else as it closes.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> with hs.open_session() as s:
+        ...     queue = s.perform(hs.make_queue(4, ["int32"]))
+        ...     s.perform(hs.async_prod_nodes(s.perform(hs.enqueue(queue, [7]))))
+        ...     s.run(s.perform(hs.dequeue(queue)))
+        [np.int32(7)]
     """
 
     def start(session: SessionInterpreter, origin: Origin | None) -> None:
