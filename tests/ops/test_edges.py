@@ -79,6 +79,7 @@ COMPOSED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COMPOSED)
 def test_a_composed_function_rounds_float16_once(name):
     assert rounds_once(COMPOSED[name], [draw(4, 6, low=-4, high=4)])
@@ -179,6 +180,7 @@ SUMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.numpy_engines
 @pytest.mark.parametrize("name", SUMS)
 @pytest.mark.parametrize(("dtype", "count", "tolerance"), [(H, 5000, 1e-3), (F, 100_000, 1e-6)])

@@ -130,8 +130,9 @@ MODELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("size", [2, pytest.param(None, marks=pytest.mark.slow)], ids=["known sizes", "unknown sizes"])
+@pytest.mark.parametrize("size", [2, None], ids=["known sizes", "unknown sizes"])
 def test_a_model_and_its_two_gradients_are_mapped_without_a_loop(model, size):
     weights, examples = MODELS[model]
     first = hs.grad(lambda p, x: hs.reduce_sum(model(p, x) ** 2))
