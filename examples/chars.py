@@ -187,6 +187,8 @@ def main() -> None:
             train(s, given.model, source, given.steps, checkpoint)
     except hs.Error as error:
         parser.exit(1, f"{error.message}\n")
+    except KeyboardInterrupt:
+        parser.exit(1, "stopped; the last checkpoint, if there is one, is whole\n")
 
 
 if __name__ == "__main__":
