@@ -25,11 +25,13 @@ from tensorflow_hs.errors import BuildError, FormatError
 from tensorflow_hs.formats.checkpoint_writing import write_tensors
 from tensorflow_hs.formats.files import PathLike, explained
 from tensorflow_hs.formats.graph_writing import graph_message
+from tensorflow_hs.formats.lowering.control import lowered, on_no_device
 from tensorflow_hs.formats.messages import Message, new, serialize
 from tensorflow_hs.formats.ops.tables import HashTableV2, LookupTableExportV2
 from tensorflow_hs.formats.tensors import dtype_number, write_shape
 from tensorflow_hs.formats.widening import widened
 from tensorflow_hs.graph.dtypes import DATA, STRING, Array
+from tensorflow_hs.graph.function import with_inner_nodes
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.order import ancestors
 from tensorflow_hs.graph.records import GraphDef, NodeDef, Output, node_name, spell
@@ -132,7 +134,7 @@ class _Model:
         self._nodes = ancestors(graph.__getitem__, map(_spelled, outputs.values()), self._placeholders)
         self.variables = [node for node in self._nodes if isinstance(node.definition, Declaration)]
         self.tables = [node for node in self._nodes if isinstance(node.definition, HashTableV2)]
-        for node in self._nodes:
+        for node in with_inner_nodes(self._nodes):
             if node.op == "Placeholder":
                 raise BuildError(f"The outputs need the placeholder {node.name!r}. Add it to `inputs`.", node.origin)
             if node.definition.takes_ref and node.definition.effect is Effect.WRITE:
@@ -159,7 +161,7 @@ class _Model:
         if self.tables:
             nodes += _filling(self.tables, entries)
             model.collection_def["saved_model_main_op"].node_list.value.append("saved.fill")
-        model.graph_def.CopyFrom(graph_message(GraphDef(nodes)))
+        model.graph_def.CopyFrom(graph_message(GraphDef(lowered(nodes, (), on_no_device))))
         return model
 
     def _written(self, node: NodeDef) -> Iterator[NodeDef]:

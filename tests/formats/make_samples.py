@@ -82,6 +82,63 @@ def graph_model(tf, folder, *, use_resource):
         v1.saved_model.simple_save(session, str(folder), {"x": x}, {"y": x @ tf.convert_to_tensor(w) + b})
 
 
+def served(tf, folder):
+    """A signature for each of a loop along rows, a gradient of its own, and tables of two kinds."""
+    model, rows, words = tf.Module(), tf.TensorSpec([None, 2], name="x"), tf.TensorSpec([None], tf.string, name="x")
+    (file := Path("words.txt")).write_text("a\nb\n")  # The model records its path, so that is a relative one.
+    lines = tf.lookup.TextFileIndex.WHOLE_LINE, tf.lookup.TextFileIndex.LINE_NUMBER
+    from_file = tf.lookup.TextFileInitializer(str(file), tf.string, lines[0], tf.int64, lines[1])
+    model.from_file = tf.lookup.StaticHashTable(from_file, -1)
+    model.mutable = tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, [0.0, 0.0])
+    model.mutable.insert(["b"], [[1.0, 2.0]])
+
+    @tf.custom_gradient
+    def square_with_the_slope_of_a_cube(x):
+        y = x * x
+        return y, lambda dy: 3 * y * dy
+
+    functions = {
+        "products": (lambda x: tf.scan(tf.multiply, x), rows),
+        "custom": (square_with_the_slope_of_a_cube, rows),
+        "ids": (model.from_file.lookup, words),
+        "vectors": (model.mutable.lookup, words),
+    }
+
+    def signature(f, spec):
+        return tf.function(lambda x: {"y": f(x)}, input_signature=[spec])
+
+    signatures = {key: signature(*each) for key, each in functions.items()}
+    tf.saved_model.save(model, folder, signatures=signatures)
+    (folder / "fingerprint.pb").unlink()
+    file.unlink()
+
+
+def control_flow(tf, file, *, functional):
+    """The same small programs, in TensorFlow 2's form or in TensorFlow 1's."""
+    v1 = tf.compat.v1
+    (v1.enable_control_flow_v2 if functional else v1.disable_control_flow_v2)()
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder(tf.float32, [None], name="x")
+        count, anything = tf.size(x), tf.TensorShape([None])
+        squares = tf.TensorArray(tf.float32, 0, dynamic_size=True)
+        with graph.control_dependencies([tf.debugging.assert_less(x, 100.0, message="too large")]):
+            tf.identity(x, name="checked")
+        programs = {
+            "chosen": tf.cond(x[0] > 0, lambda: x * x, lambda: -x[:1]),
+            "products": tf.scan(tf.multiply, x, reverse=True),
+            "doubled": tf.while_loop(lambda y: tf.size(y) < 5, lambda y: [tf.concat([y, y], 0)], [x], [anything])[0],
+            "squares": tf.while_loop(
+                lambda i, y, _: y < 50, lambda i, y, ys: (i + 1, y * y, ys.write(i, y)), (0, x[0], squares)
+            )[2].stack(),
+            "case": tf.switch_case(count - 1, [lambda: x, lambda: 2 * x, lambda: 3 * x]),
+            "called": tf.function(lambda x: (x, tf.map_fn(tf.negative, x)))(x)[1],
+        }
+        for name, y in programs.items():
+            tf.identity(y, name=name)
+    v1.enable_control_flow_v2()
+    file.write_bytes(graph.as_graph_def().SerializeToString())
+
+
 def main():
     tf = importlib.import_module("tensorflow")
     shutil.rmtree(SAMPLES, ignore_errors=True)
@@ -90,6 +147,9 @@ def main():
     module(tf, SAMPLES / "module")
     graph_model(tf, SAMPLES / "tf1_resources", use_resource=True)
     graph_model(tf, SAMPLES / "tf1_references", use_resource=False)
+    served(tf, SAMPLES / "served")
+    control_flow(tf, SAMPLES / "functional.pb", functional=True)
+    control_flow(tf, SAMPLES / "frames.pb", functional=False)
 
 
 if __name__ == "__main__":

@@ -61,6 +61,11 @@ def test_a_function_may_be_called_by_its_name(s, load):
     assert s.run(y, {x: 2.0}) == -2
 
 
+def test_an_op_that_the_model_does_not_list_has_the_outputs_that_tensorflow_gives_it(s, load):
+    x, y = load([function("f0", "a:y:0", node("u", "Unique", "x"), node("a", "Cast", "u:idx:0", DstT=FLOAT))])
+    assert s.run(y, {x: [7.0, 5.0, 7.0]}).tolist() == [0, 1, 0]
+
+
 def test_a_function_may_return_its_argument(s, load):
     x, y = load([function("f0", "x")])
     assert s.run(y, {x: 2.0}) == 2
@@ -110,6 +115,8 @@ def test_long_names_cannot_be_multiplied_without_limit(load):
         ([function("f0", "x")] * 2, "'f0' is repeated"),
         ([function("f0", "absent:y:0")], "'absent:y:0' is missing"),
         ([function("f0", "neg:z:0", node("neg", "Neg", "x"))], "no output named 'z'"),
+        ([function("f0", "a:p:0", node("a", "Odd", "x"), node("b", "Neg", "a:q:0"))], "order the outputs of Odd"),
+        ([function("f0", "x", node("a", "While", "x"))], "lacks one of the functions"),
         ([function("f0", "a:output:0", call("a", "f1")), function("f1", "x")], "0 inputs for 1 arguments"),
         ([function("f0", "a:output:1", call("a", "f1", "x")), function("f1", "x")], "output_1.*missing"),
         ([function("f0", "neg:y:0", node("neg", "Neg", "neg:y:0"))], "cycle"),

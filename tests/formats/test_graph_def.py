@@ -177,6 +177,15 @@ def test_an_imported_op_reaches_no_file_and_no_python(s, tmp_path, op_type):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.numpy_engines
+def test_an_imported_print_writes_to_no_file(s, tmp_path):
+    text = hs.as_graph_def(hs.render(hs.constant(b"text", name="text"))).node
+    printing = hs.NodeDef("y", "PrintV2", ["text"], attr={"output_stream": f"file://{tmp_path}/out"})
+    s.perform(hs.add_graph_def(hs.GraphDef([*text, printing])))
+    s.run(hs.ControlNode("y"))
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_python_kernel_can_be_drawn_but_not_saved():
     class Mine(Op):
         def kernel(self, x):

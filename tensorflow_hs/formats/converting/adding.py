@@ -9,8 +9,8 @@ from typing import Any
 
 from tensorflow_hs.building.importing import add_nodes, scoped
 from tensorflow_hs.building.monad import Build, BuildDo, edit
-from tensorflow_hs.errors import FormatError
-from tensorflow_hs.formats.converting.bodies import Body, Nodes, is_raw, rewired, tidied
+from tensorflow_hs.errors import BuildError, FormatError
+from tensorflow_hs.formats.converting.bodies import MALFORMED, Body, Nodes, is_raw, rewired, tidied
 from tensorflow_hs.formats.converting.cells import CELLS, without_cells
 from tensorflow_hs.formats.converting.frames import ENTERS, MERGES, without_frames
 from tensorflow_hs.formats.converting.loops import with_recipes
@@ -38,6 +38,10 @@ def add_converted(graph: GraphDef, scope: str | None, inputs: Mapping[str, Any])
         nodes = _converted(Body(without_tensor_arrays(nodes)), 0).nodes
     except FormatError as error:
         raise error.about("Cannot add the graph:") from error.__cause__
+    except MALFORMED as error:
+        raise BuildError(
+            f"A loop, branch or call of the graph has the wrong inputs or attributes: {error!r}."
+        ) from error
     prefix = f"{scope}/" if scope else ""
     placed = {prefix + name: scoped(node, prefix, nodes) for name, node in nodes.items()}
     yield from made(placed, {prefix + name: x for name, x in given.items()})

@@ -13,6 +13,9 @@ from tensorflow_hs.graph.records import NodeDef, Output, node_name
 
 Nodes = Mapping[str, NodeDef]
 
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
+"""What comes of a node with too few inputs, or with an attribute that is missing or of the wrong kind."""
+
 
 @dataclass(frozen=True, eq=False)
 class Body:

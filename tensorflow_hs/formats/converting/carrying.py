@@ -58,7 +58,8 @@ def _closed(
         if trusted or wider == shapes:
             break
         shapes = wider
-    growing = not all(map(is_static, shapes)) and (not xs or _may_grow(trace, body, starts))
+    is_tried = xs or all(is_static(x.shape) for x in starts)
+    growing = not all(map(is_static, shapes)) and (not is_tried or _may_grow(trace, body, starts))
     parts = [starts, xs, []]
     if isinstance(until, Tensor):
         return closed_loop(trace, (body, body.result), parts, length=until, growing=growing)
@@ -69,8 +70,8 @@ def _closed(
 def _may_grow(trace: Trace, body: Body, starts: Sequence[Tensor]) -> bool:
     """Tries the step's shape rules with a number for each unknown size, such as that of a batch.
 
-    That is no proof, so it is trusted only for a loop along a sequence, as a recurrent layer is. Its gradient is far
-    quicker if its carries keep their shapes, and if they do not after all, the run says so.
+    Where a size is unknown that is no proof, so it is trusted only for a loop along a sequence, as a recurrent layer
+    is. That is far quicker if its carries keep their shapes, and if they do not after all, the run says so.
     """
     shapes = [x.shape and tuple(_SOME_SIZE if size is None else size for size in x.shape) for x in starts]
     graph = trace.closure(body, body.result[: len(starts)]).graph

@@ -29,6 +29,7 @@ from tensorflow_hs.ops.shapes import expand_dims, shape_of, size_along
 
 STACKS = ("TensorListStack", "TensorListGather")
 """A list that one of these takes has elements of one shape."""
+_READS = (*STACKS, "TensorListGetItem", "TensorListLength")
 
 
 class Dense(NamedTuple):
@@ -76,8 +77,8 @@ def with_shape(x: Tensor, shape: Shape) -> Tensor:
 
 
 def on_tensor(nodes: Nodes, node: NodeDef) -> NodeDef:
-    """An op that reads all of a dense list, or its length, as one that takes the tensor. Any other stays as it is."""
-    dense = dense_form(nodes, data(node)[0]) if is_raw(node, *STACKS, "TensorListLength") and data(node) else None
+    """An op that reads a dense list, as one that takes the tensor. Any other stays as it is."""
+    dense = dense_form(nodes, data(node)[0]) if is_raw(node, *_READS) and data(node) else None
     if dense is None:
         return node
 
@@ -86,7 +87,8 @@ def on_tensor(nodes: Nodes, node: NodeDef) -> NodeDef:
         if node.op == "TensorListLength":
             return [integers(size_along(whole, 0))]
         each, count = shape_in(rest[-1].type), node.attr.get("num_elements", -1)
-        picked = gather(whole, rest[0]) if node.op == "TensorListGather" else whole
-        return [with_shape(picked, None if each is None else (None if count < 0 else count, *each))]
+        if each is not None and node.op in STACKS:
+            each = (None if count < 0 else count, *each)
+        return [with_shape(whole if node.op == "TensorListStack" else gather(whole, rest[0]), each)]
 
     return recipe(node, make, [*dense.inputs, *data(node)[1:], *dense.waits])

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.formats.converting.bodies import Body, Nodes, behind, controls, data, is_raw, needed, rewired
+from tensorflow_hs.formats.limits import check_nesting
 from tensorflow_hs.graph.dtypes import BOOL
 from tensorflow_hs.graph.records import NodeDef, node_name, spell
 
@@ -59,7 +60,7 @@ def _frames(nodes: Nodes, users: Mapping[str, list[NodeDef]]) -> dict[str, tuple
     seen = {node.name for node, _, _ in todo}
     for node, frame, depth in todo:  # The list grows as we go.
         if is_raw(node, *ENTERS):
-            depth += 1
+            check_nesting(depth := depth + 1)
             if depth == 1:
                 frame = str(node.attr.get("frame_name"))
                 frames[frame][0].append(node)

@@ -7,6 +7,7 @@ only written is the loop's `ys`, and a list that is read by a counter is its `xs
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from typing import NamedTuple
 from tensorflow_hs.building.context import with_name_scope
 from tensorflow_hs.building.monad import Build, BuildDo
 from tensorflow_hs.building.tensor import Tensor
-from tensorflow_hs.errors import BuildError
+from tensorflow_hs.errors import BuildError, FormatError
 from tensorflow_hs.formats.converting.bodies import (
     Body,
     Nodes,
@@ -39,6 +40,9 @@ from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.gathers import gather
 from tensorflow_hs.ops.piecewise import maximum, minimum
 from tensorflow_hs.ops.sources import constant
+
+_MOST_TRIES = 64
+"""A step is built again when a carry's shape proves too narrow. In loops within loops those tries multiply."""
 
 
 def with_recipes(body: Body) -> Body:
@@ -78,7 +82,7 @@ class _Write(NamedTuple):
 
 class _Loop:
     def __init__(self, node: NodeDef, outer: Nodes, stacked: set[str]) -> None:
-        self._node, self._starts = node, data(node)
+        self._node, self._starts, self._tries = node, data(node), itertools.count()
         self._cond: Body = node.attr["cond"].pruned()
         self._body: Body = node.attr["body"]
         self._dtypes = node.attr.get("T") or [None] * len(self._starts)
@@ -158,6 +162,11 @@ class _Loop:
             now = dict(zip(self._carried, carries))
             return [now.get(at, x) for at, x in enumerate(starts)]
 
+        def stepped(carries: Sequence[Tensor], rows: Sequence[Tensor]) -> Build[list[Tensor]]:
+            if next(self._tries) == _MOST_TRIES:
+                raise FormatError("Its loops lie too deep in others whose shapes change from step to step.")
+            return called(step, [*variables(carries), *rows], dtypes)
+
         def going(carries: Sequence[Tensor]) -> Build[Tensor]:
             return called(self._cond, variables(carries), [BOOL]).map(lambda results: truth_of(results[0]))
 
@@ -165,7 +174,7 @@ class _Loop:
         xs = (yield from self._rows(tensors, starts, steps)) if steps is not None else []
         shapes = self._node.attr.get("output_shapes")
         outputs = yield from looped(
-            lambda carries, rows: called(step, [*variables(carries), *rows], dtypes),
+            stepped,
             [starts[at] for at in self._carried] or [constant(True)],
             [shapes[at] for at in self._carried] if self._carried and shapes and len(shapes) == len(starts) else None,
             xs,

@@ -19,7 +19,17 @@ from tensorflow_hs.building.op_def import op_attr
 from tensorflow_hs.building.state import get_state, render, tensor_from_name
 from tensorflow_hs.building.tensor import Tensor, Value, encode_output
 from tensorflow_hs.errors import BuildError, Error
-from tensorflow_hs.formats.converting.bodies import Body, Nodes, Recipe, controls, data, effect_of, in_order, is_raw
+from tensorflow_hs.formats.converting.bodies import (
+    MALFORMED,
+    Body,
+    Nodes,
+    Recipe,
+    controls,
+    data,
+    effect_of,
+    in_order,
+    is_raw,
+)
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.records import GraphDef, NodeDef, node_name, spell
 from tensorflow_hs.ops.casting import Cast
@@ -62,8 +72,8 @@ def _followed(node: NodeDef, recipe: Recipe) -> BuildDo[NodeDef]:
         results = yield from action
     except Error as error:
         raise error.about(f"In the node {node.name!r}:") from error.__cause__
-    except (TypeError, ValueError, IndexError) as error:
-        raise BuildError(f"{node.op} {node.name!r} has the wrong inputs or attributes: {error}.") from error
+    except MALFORMED as error:
+        raise BuildError(f"{node.op} {node.name!r} has the wrong inputs or attributes: {error!r}.") from error
     dtypes = tuple(y.dtype for y in results)
     op, attr = ("Identity", dtypes[0]) if len(results) == 1 else ("IdentityN", dtypes)
     inputs = [*(spell(y.source.name, y.index) for y in results), *controls(node)]

@@ -26,6 +26,7 @@ from tensorflow_hs.formats.converting.bodies import (
     traced,
 )
 from tensorflow_hs.formats.converting.frames import MERGES, SWITCHES
+from tensorflow_hs.formats.limits import check_nesting
 from tensorflow_hs.graph.dtypes import INT32
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.records import NodeDef, Output, node_name, spell
@@ -65,6 +66,7 @@ class _Branches:
                 guard -= {(predicate, 0), (predicate, 1)}
                 if not guard:
                     self._choose(node, predicate)
+            check_nesting(len(guard))
             self._guards[node.name] = guard
 
     def _predicate(self, name: str) -> str | None:

@@ -60,20 +60,25 @@ def without_tensor_arrays(nodes: Nodes) -> Nodes:
 
 def _list_op(verb: str, node: NodeDef, array: NodeDef) -> list[NodeDef]:
     """The node as an op on a list, after the constants that it takes."""
-    made: list[NodeDef] = []
     *given, flow = data(node)
+    # Constants wait for this, which puts them in the same frame and the same branch.
+    anchor = NodeDef(f"{node.name}.anchor", "Identity", [flow], attr={"T": VARIANT if verb else INT32})
+    made: list[NodeDef] = []
 
     def constant(value: Any, dtype: np.dtype[Any] = INT32) -> str:
-        # It waits for an input, so that it is in the same frame.
         attr = {"dtype": dtype, "value": np.array(value, dtype)}
-        made.append(NodeDef(f"{node.name}.constant_{len(made)}", "Const", [f"^{node_name(flow)}"], attr=attr))
+        made.append(NodeDef(f"{node.name}.constant_{len(made)}", "Const", [f"^{anchor.name}"], attr=attr))
         return made[-1].name
 
     def sizes(shape: Any) -> str:
         return constant([-1 if size is None else size for size in shape] if isinstance(shape, tuple) else -1)
 
     def op(op_type: str, *inputs: str, **attr: Any) -> list[NodeDef]:
-        return [*made, NodeDef(node.name, f"TensorList{op_type}", [*inputs, *controls(node)], node.device, attr)]
+        return [
+            *[anchor][: len(made)],
+            *made,
+            NodeDef(node.name, f"TensorList{op_type}", [*inputs, *controls(node)], node.device, attr),
+        ]
 
     typed = functools.partial(op, element_dtype=array.attr.get("dtype"))
     shape = next((x for x in (node.attr.get("element_shape"), array.attr.get("element_shape")) if x is not None), None)

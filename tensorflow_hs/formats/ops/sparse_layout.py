@@ -61,6 +61,20 @@ class SparseReshape(Op):
         return [np.column_stack(np.unravel_index(np.ravel_multi_index(tuple(indices.T), old), sizes)), sizes]
 
 
+class SparseSlice(Op):
+    outputs = 3
+    type_attrs: ClassVar[Mapping[str, int]] = {"T": 1}
+
+    def infer(
+        self, indices: TensorType, values: TensorType, shape: TensorType, *window: TensorType
+    ) -> list[TensorType]:
+        return sparse_types(values.dtype, _count_and_rank(indices, values, shape)[1])
+
+    def kernel(self, indices: Array, values: Array, shape: Array, start: Array, sizes: Array) -> list[Array]:
+        inside = ((indices >= start) & (indices - start < sizes)).all(1)
+        return [indices[inside] - start, values[inside], np.minimum(sizes, shape - start).clip(0)]
+
+
 class SparseReorder(Op):
     outputs = 2
     type_attrs: ClassVar[Mapping[str, int]] = {"T": 1}

@@ -136,6 +136,21 @@ CASES = [
     row(
         "SparseBincount", "binary", [PLACES[:, :1], ints([1, 7, 1]), SHAPE[:1], ints(3), NO_WEIGHTS], binary_output=True
     ),
+    row("SparseSlice", "past_the_end", [PLACES, WORDS[0], SHAPE, longs([1, 1]), longs([9, 1])], 3),
+    *[
+        row("SparseCross", hashed, [longs([[0, 0], [0, 1]]), longs([7, -3]), longs([2, 2]), WORDS], 3, **attrs)
+        for hashed, dtype in [(True, I64), (False, STRING)]
+        for attrs in [
+            {
+                "N": 1,
+                "hashed_output": hashed,
+                "num_buckets": 0,
+                "hash_key": 0xDECAFCAFFE,
+                "out_type": dtype,
+                "internal_type": I64,
+            }
+        ]
+    ],
     row("SparseReshape", "free", [PLACES, SHAPE, longs([2, -1, 2])], 2),
     row("SparseReorder", "float", [PLACES, draw(3), SHAPE], 2, order=1),
     row("SparseFillEmptyRows", "float", [PLACES, draw(3), SHAPE, draw()], 4, order=1),
