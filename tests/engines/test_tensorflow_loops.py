@@ -127,7 +127,7 @@ def test_tensorflow_serves_a_model_with_loops_that_read_and_write(tf, tmp_path):
         y = nested(x * hs.read_value(w))
 
         def count(_, row):
-            return hs.assign_add(calls, 1).map(lambda _: (None, hs.read_value(calls)))
+            return hs.with_device("/job:gone", hs.assign_add(calls, 1)).map(lambda _: (None, hs.read_value(calls)))
 
         outputs = {"y": y, "slope": s.perform(hs.gradients(y, [w]))[0], "seen": s.perform(hs.scan_m(count, None, x))[1]}
         s.perform(hs.write_saved_model(tmp_path, {"x": x}, outputs))
@@ -332,3 +332,11 @@ def test_an_imported_function_that_only_tensorflow_can_run_runs_on_it(tf, s):
     s.perform(hs.add_graph_def(hs.GraphDef.from_bytes(traced.graph.as_graph_def().SerializeToString())))
     x, y = s.perform(hs.Build.traverse(hs.tensor_from_name, ["x", traced.outputs[0].name]))
     assert s.run(y, {x: [1, 2, 3]}) == 14
+
+
+@pytest.mark.parametrize("module", [hs, hs.ref])
+def test_a_sessions_function_reads_before_it_writes(s, module):
+    read = hs.read_value if module is hs else hs.identity
+    v = s.perform(module.initialized_variable(0))
+    swap = s.function(lambda x: module.assign(v, x).map(lambda _: hs.scan(lambda c, _: (c, read(v)), 0, length=9)[1][8]))
+    assert [swap(n) for n in range(1, 50)] == list(range(49))
