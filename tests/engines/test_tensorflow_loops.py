@@ -1,5 +1,9 @@
 """Loops and branches as TensorFlow's `While` and `If`: on its engine, in files that it runs, and read back by us."""
 
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -88,7 +92,7 @@ def agree(got, wanted):
 @pytest.mark.parametrize(("name", "shape"), [*((name, [None, None]) for name in PROGRAMS), ("uneven", None)])
 def test_the_engine_gives_numpys_results_and_gradients(s, name, shape):
     action = derivatives(PROGRAMS[name], shape, 1 if name == "nested" or shape is None else 2)
-    feeds = [X, -X, 9 * X] + [X[:0]] * (name not in ("while", "uneven"))
+    feeds = [X, -X, 9 * X] + [X[:0]] * (name != "while")
     x, ys = s.perform(action)
     for data, wanted in zip(feeds, on_numpy(action, feeds)):
         agree(s.run(ys, {x: data}), wanted)
@@ -99,7 +103,7 @@ def test_the_engine_gives_numpys_results_and_gradients(s, name, shape):
 )
 def test_tensorflow_runs_a_written_graph_and_we_read_it_back(tf, tmp_path, name, file):
     action, v1 = derivatives(PROGRAMS[name], [None, 2], 1), tf.compat.v1
-    feeds = [X, -X] + [X[:0]] * (name not in ("while", "uneven"))
+    feeds = [X, -X] + [X[:0]] * (name != "while")
     wanted = on_numpy(action, feeds)
     hs.write_graph_def(hs.as_graph_def(action), tmp_path / file)
     data = (tmp_path / file).read_bytes()
@@ -338,5 +342,33 @@ def test_an_imported_function_that_only_tensorflow_can_run_runs_on_it(tf, s):
 def test_a_sessions_function_reads_before_it_writes(s, module):
     read = hs.read_value if module is hs else hs.identity
     v = s.perform(module.initialized_variable(0))
-    swap = s.function(lambda x: module.assign(v, x).map(lambda _: hs.scan(lambda c, _: (c, read(v)), 0, length=9)[1][8]))
+    swap = s.function(
+        lambda x: module.assign(v, x).map(lambda _: hs.scan(lambda c, _: (c, read(v)), 0, length=9)[1][8])
+    )
     assert [swap(n) for n in range(1, 50)] == list(range(49))
+
+
+def test_ctrl_c_ends_an_endless_loop_and_the_session_goes_on(s):
+    limit, steps = s.perform(hs.placeholder([])), s.perform(hs.initialized_variable(0))
+    count = s.perform(hs.while_loop_m(lambda n: n < limit, lambda n: hs.assign_add(steps, 1).map(lambda _: n + 1), 0.0))
+    assert s.run(count, {limit: 3}) == 3
+    threading.Timer(0.3, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        s.run(count, {limit: np.inf})
+    taken = s.run(steps)
+    with ThreadPoolExecutor(1) as pool:
+        assert (s.run(count, {limit: 4}), pool.submit(s.run, count, {limit: 5}).result()) == (4, 5)
+    assert s.run(steps) == taken + 9
+
+
+def test_a_loop_whose_result_is_fed_does_not_run(s):
+    endless = s.perform(hs.render(hs.while_loop(lambda x: x > 0, hs.abs, 1.0)))
+    assert s.run((endless, hs.scan(lambda c, _: (2 * c, None), endless, length=2)[0]), {endless: 3}) == (3, 12)
+
+
+def test_a_loop_that_waits_for_a_failed_producer_says_so(s):
+    queue, at = s.perform(hs.make_queue(1, [np.int32], [[]])), s.perform(hs.initialized_variable(5))
+    taken = s.perform(hs.scan_m(lambda c, _: hs.dequeue(queue).map(lambda item: (c + item[0], None)), 0, length=2))[0]
+    s.perform(hs.async_prod_nodes(s.perform(hs.enqueue(queue, [hs.gather([1], hs.read_value(at))]))))
+    with pytest.raises(hs.RunError, match="producer"):
+        s.run(taken)

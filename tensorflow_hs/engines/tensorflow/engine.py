@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import textwrap
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -14,16 +15,19 @@ import numpy as np
 from tensorflow_hs.engines.interface import Executable
 from tensorflow_hs.errors import RunError, extra
 from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.graph.function import with_inner_nodes
 from tensorflow_hs.graph.records import NodeDef, Output
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.ops.variables import VarHandleOp
 from tensorflow_hs.running.evaluate import blamed
 from tensorflow_hs.running.plan import Plan
 from tensorflow_hs.running.resources import Resources
+from tensorflow_hs.transforms.control.loop import Loop
 
 with extra("tensorflow"):
     import tensorflow as tf
 
+    from tensorflow_hs.engines.tensorflow.interrupts import Interruptible
     from tensorflow_hs.engines.tensorflow.mirror import Mirror
 
 CLUSTER_TIMEOUT = 60.0
@@ -119,12 +123,16 @@ class TensorFlowExecutable:
             roots = [*plan.fetches, *plan.feeds, *(f"^{name}" for name in plan.targets)]
             ops = mirror.operations(self.graph, roots, plan.nodes)
         try:
-            self.fetches = [ops[x.name].outputs[x.index] for x in map(Output.parse, plan.fetches)]
+            fetches = [ops[x.name].outputs[x.index] for x in map(Output.parse, plan.fetches)]
             self.feeds = [ops[x.name].outputs[x.index] for x in map(Output.parse, plan.feeds)]
         except IndexError:
             raise RunError(f"TensorFlow's ops lack an output among {[*plan.fetches, *plan.feeds]}.") from None
         needed = {node.name for node in plan.nodes}
-        self.targets = [ops[name] for name in plan.targets if name in needed]
+        targets = [ops[name] for name in plan.targets if name in needed]
+        self.run: Callable[[dict[Any, Array]], Any] = functools.partial(mirror.session.run, (fetches, targets))
+        if any(isinstance(node.definition, Loop) for node in with_inner_nodes(plan.nodes)):
+            with engine.lock:
+                self.run = Interruptible(mirror.session, fetches, targets).run
         self.created = [
             (node, ops[node.name].outputs[0]) for node in plan.nodes if getattr(node.definition, "init_fn", None)
         ]
@@ -139,7 +147,7 @@ class TensorFlowExecutable:
             for node, handle in self.created:
                 self.engine.initialize(node, handle)
             try:
-                results, _ = self.mirror.session.run((self.fetches, self.targets), fed)
+                results, _ = self.run(fed)
             except ValueError as error:
                 raise RunError(f"TensorFlow refuses this run: {error}") from error
         return [np.array(result, object if isinstance(result, bytes) else None) for result in results]
