@@ -43,7 +43,7 @@ class _GraphWriter:
         except FormatError:
             if to_run:
                 raise
-            nodes = list(graph.node)
+            nodes = list(graph.node)  # a loop can be shown without its body
         for node in nodes:
             with blaming(node):
                 self._add(node, self.proto.node)

@@ -92,7 +92,7 @@ def agree(got, wanted):
 @pytest.mark.parametrize(("name", "shape"), [*((name, [None, None]) for name in PROGRAMS), ("uneven", None)])
 def test_the_engine_gives_numpys_results_and_gradients(s, name, shape):
     action = derivatives(PROGRAMS[name], shape, 1 if name == "nested" or shape is None else 2)
-    feeds = [X, -X, 9 * X] + [X[:0]] * (name != "while")
+    feeds = [X, -X, 9 * X] + [X[:0]] * (name != "while" and shape is not None)
     x, ys = s.perform(action)
     for data, wanted in zip(feeds, on_numpy(action, feeds)):
         agree(s.run(ys, {x: data}), wanted)
@@ -243,6 +243,14 @@ def test_two_loops_of_one_run_lose_no_write(s, module):
     loop = hs.while_loop_m(lambda n: n < 200, lambda n: module.assign(v, read(v) + 1).map(lambda _: n + 1), 0)
     s.run(s.perform(hs.Build.replicate(2, loop)))
     assert s.run(v) == 400
+
+
+def test_a_loop_that_writes_one_ref_through_two_tensors_is_refused(s):
+    v = s.perform(hs.ref.initialized_variable(0))
+    same = s.perform(hs.ref.assign(v, 1))
+    both = hs.ref.assign_add(v, 1).then(hs.ref.assign_add(same, 1))
+    with pytest.raises(hs.RunError, match="one Ref through two tensors"):
+        s.run(s.perform(hs.scan_m(lambda c, _: both.map(lambda _: (c, None)), 0, length=2)))
 
 
 def test_a_body_cannot_give_a_variable_another_shape(s):

@@ -53,7 +53,8 @@ class Stack:
     @property
     def is_residual(self) -> bool:
         body = self.op.body
-        return body.results[self.place] in [*recorded(body), *(x.name for x in body.parameters[: self.op.carries])]
+        names = [*recorded(body), *(x.name for x in body.parameters[: self.op.carries])]
+        return body.results[self.place] in names or self.place in dict(self.op.ragged).values()
 
     @property
     def is_ragged(self) -> bool:
@@ -100,8 +101,7 @@ class Stack:
         def step(inner: Block, index: Value, carries: list[Value], constants: list[Value]) -> list[TensorLike]:
             row = apply(lists.TensorListGetItem(self.row.dtype), constants[0], index, sizes_of(self.row.shape))
             margins = constants[1] - shape(row)
-            return [
-                apply(lists.TensorListSetItem(), carries[0], index, pad(row, stack([zeros_like(margins), margins], 1)))
-            ]
+            padded = inner.shaped(pad(row, stack([zeros_like(margins), margins], 1)), self.row.shape)
+            return [apply(lists.TensorListSetItem(), carries[0], index, padded)]
 
         return loop(block, count, step, [new_list(self.row, count)], [rows, largest])[2][0]
