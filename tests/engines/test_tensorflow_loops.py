@@ -290,8 +290,10 @@ def test_draws_are_fresh_in_each_step_and_each_run_and_repeat_with_a_seed(tf, ow
                 yield from hs.assign_add(count, 1)
                 return c * noise, noise
 
+            other = s.perform(hs.render(choice(x)))
+            s.run(other, {x: 2})  # in a run with this, TensorFlow gives the nodes of the loop other names
             y, noises = s.perform(hs.scan_m(step, x, length=4))
-            found = [s.run(fetch, {x: 2})[0] for fetch in ([noises], [noises], [noises, y + 1], [noises, y + 2])]
+            found = [s.run(fetch, {x: 2})[0] for fetch in ([noises], [noises], [noises, y + 1], [noises, other])]
             last, product, slope = s.run((noises, y, s.perform(hs.gradients(y, [x]))[0]), {x: 2})
             assert_allclose([product / 2, slope], last.prod())
             assert s.run(count) == 20
