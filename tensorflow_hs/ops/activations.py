@@ -54,7 +54,12 @@ class ReluGrad(Backward):
 
 
 def relu(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Each element, or 0 if it is negative. Its slope at 0 is 0."""
+    """Each element, or 0 if it is negative. Its slope at 0 is 0.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.relu([-1.0, 2.0]))).tolist()
+    [0.0, 2.0]
+    """
     return apply(Relu(), x, **options)
 
 
@@ -76,7 +81,12 @@ class Relu6Grad(Backward):
 
 
 def relu6(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Each element, held between 0 and 6."""
+    """Each element, held between 0 and 6.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.relu6([-1.0, 2.0, 9.0]))).tolist()
+    [0.0, 2.0, 6.0]
+    """
     return apply(Relu6(), x, **options)
 
 
@@ -100,7 +110,17 @@ class LeakyReluGrad(Leaky, Backward):
 
 
 def leaky_relu(x: TensorLike, alpha: float = 0.2, **options: Unpack[OpOptions]) -> Expr:
-    """Each element, times `alpha` if it is negative. As in TensorFlow's files, `alpha` is rounded to float32."""
+    """Each element, times `alpha` if it is negative.
+
+    Args:
+        x: A tensor of floats.
+        alpha: The slope below 0. As in TensorFlow's files, it is rounded to float32.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.leaky_relu([-2.0, 3.0], 0.25))).tolist()
+        [-0.5, 3.0]
+    """
     if not isinstance(alpha, Real):
         raise BuildError(f"LeakyRelu needs a number for `alpha`, but got {describe(alpha)}. For a tensor, use `where`.")
     return apply(LeakyRelu(float(np.float32(alpha))), x, **options)
@@ -126,7 +146,12 @@ class EluGrad(Backward):
 
 
 def elu(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Each element, or `exp(x) - 1` if it is negative."""
+    """Each element, or `exp(x) - 1` if it is negative.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.elu([-float("inf"), 2.0]))).tolist()
+    [-1.0, 2.0]
+    """
     return apply(Elu(), x, **options)
 
 
@@ -151,7 +176,12 @@ class SeluGrad(EluGrad):
 
 
 def selu(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """An `elu` that is scaled to keep a mean of 0 and a variance of 1."""
+    """An `elu` that is scaled to keep a mean of 0 and a variance of 1.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.selu([-float("inf"), 1.0]))).astype(float).round(3).tolist()
+    [-1.758, 1.051]
+    """
     return apply(Selu(), x, **options)
 
 
@@ -167,7 +197,12 @@ class Softplus(Elementwise):
 
 
 def softplus(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`log(1 + exp(x))`, which does not overflow."""
+    """`log(1 + exp(x))`, which does not overflow.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.softplus([0.0, 100.0]))).astype(float).round(3).tolist()
+    [0.693, 100.0]
+    """
     return apply(Softplus(), x, **options)
 
 
@@ -183,7 +218,12 @@ class Softsign(Elementwise):
 
 
 def softsign(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`x / (1 + abs(x))`."""
+    """`x / (1 + abs(x))`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.softsign([-1.0, 3.0]))).tolist()
+    [-0.5, 0.75]
+    """
     return apply(Softsign(), x, **options)
 
 

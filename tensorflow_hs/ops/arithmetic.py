@@ -39,7 +39,12 @@ class AddV2(Add):
 
 @operator("Add")
 def add(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a + b`. Strings are joined."""
+    """`a + b`. Strings are joined.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.add([1, 2], 10))).tolist()
+    [11, 12]
+    """
     if not isinstance(a, Tensor):
         a, b = alike(a, b)
     return apply(AddV2() if is_kind(a, "u") else Add(), a, b, **options)
@@ -69,7 +74,12 @@ class AddN(Batchwise):
 
 
 def add_n(terms: Iterable[TensorLike], **options: Unpack[OpOptions]) -> Expr:
-    """The sum of a list of tensors, all of one shape."""
+    """The sum of a list of tensors, all of one shape.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.add_n([[1, 2], [10, 20], [100, 200]]))).tolist()
+    [111, 222]
+    """
     if not np.iterable(terms):
         raise BuildError(f"AddN needs a list of tensors, but got {terms!r}.")
     return apply(AddN(), *terms, **options)
@@ -85,7 +95,12 @@ class Sub(Elementwise):
 
 @operator("Sub")
 def subtract(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a - b`."""
+    """`a - b`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.subtract([1, 2], 10))).tolist()
+    [-9, -8]
+    """
     return apply(Sub(), a, b, **options)
 
 
@@ -99,7 +114,12 @@ class Mul(Elementwise):
 
 @operator("Mul")
 def multiply(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a * b`."""
+    """`a * b`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.multiply([1, 2], 10))).tolist()
+    [10, 20]
+    """
     return apply(Mul(), a, b, **options)
 
 
@@ -115,7 +135,12 @@ class Neg(Elementwise):
 
 @operator("Neg")
 def negative(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`-x`."""
+    """`-x`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.negative([1, -2]))).tolist()
+    [-1, 2]
+    """
     return apply(Neg(), x, **options)
 
 
@@ -128,7 +153,12 @@ class Square(Elementwise):
 
 
 def square(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Each element times itself."""
+    """Each element times itself.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.square([-2, 3]))).tolist()
+    [4, 9]
+    """
     return apply(Square(), x, **options)
 
 
@@ -144,7 +174,12 @@ class SquaredDifference(Elementwise):
 
 
 def squared_difference(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The square of the distance between each pair of elements."""
+    """The square of the distance between each pair of elements.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.squared_difference([1, 5], 3))).tolist()
+    [4, 4]
+    """
     a, b = alike(a, b)
     if is_kind(a, "iu") and a.dtype not in (np.int32, np.int64):  # TensorFlow has no kernel for these
         return square(a - b, **options)

@@ -54,7 +54,17 @@ class Transpose(Op):
 
 
 def transpose(x: TensorLike, axes: TensorLike | None = None, **options: Unpack[OpOptions]) -> Expr:
-    """The tensor whose axis `i` is axis `axes[i]` of `x`. By default the axes are reversed."""
+    """The tensor with its axes in another order.
+
+    Args:
+        x: Any tensor.
+        axes: Axis `i` of the result is axis `axes[i]` of `x`. By default they are reversed.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.transpose(hs.ones([2, 3, 4]), [0, 2, 1]).shape
+        (2, 4, 3)
+    """
     x = to_tensor(x)
     if axes is None:
         axes = ranges.range(rank(x) - 1, -1, -1) if x.shape is None else list(range(len(x.shape)))[::-1]

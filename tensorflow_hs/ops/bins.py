@@ -51,7 +51,12 @@ class LinSpace(Op):
 
 
 def linspace(start: TensorLike, stop: TensorLike, num: int | Tensor, **options: Unpack[OpOptions]) -> Expr:
-    """`num` evenly spaced floats from `start` to `stop`, with both ends."""
+    """`num` evenly spaced floats from `start` to `stop`, with both ends.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.linspace(0, 1, 3))).tolist()
+    [0.0, 0.5, 1.0]
+    """
     ends = alike(*[float(x) if isinstance(x, int) else x for x in (start, stop)])
     if ends[0].dtype == ends[1].dtype == np.float16:  # TensorFlow has no kernel for it
         return cast(linspace(cast(ends[0], FLOAT32), cast(ends[1], FLOAT32), num), np.float16, **options)
@@ -159,5 +164,16 @@ class HistogramFixedWidth(Op):
 def histogram_fixed_width(
     x: TensorLike, value_range: TensorLike, nbins: int | Tensor = 100, **options: Unpack[OpOptions]
 ) -> Expr:
-    """How many elements fall in each of `nbins` equal parts of `[low, high]`. Those outside count for the nearest."""
+    """How many elements fall in each of some equal parts of a range.
+
+    Args:
+        x: Real numbers. Those outside the range count for the nearest bin.
+        value_range: `[low, high]`.
+        nbins: The number of bins.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.histogram_fixed_width([0.1, 0.2, 0.9, 7.0, 8.0], [0.0, 1.0], 2))).tolist()
+        [2, 3]
+    """
     return apply(HistogramFixedWidth(), *alike(x, value_range), as_int32(nbins), **options)

@@ -89,7 +89,12 @@ class SpaceToBatchND(Op):
 def space_to_batch_nd(
     x: TensorLike, block_shape: TensorLike, paddings: TensorLike, **options: Unpack[OpOptions]
 ) -> Expr:
-    """Pads the axes after the first with zeros, cuts them into blocks, and makes a batch of each place in a block."""
+    """Pads the axes after the first with zeros, cuts them into blocks, and makes a batch of each place in a block.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.space_to_batch_nd([[1, 2, 3, 4]], [2], [[0, 0]]))).tolist()
+    [[1, 3], [2, 4]]
+    """
     return apply(SpaceToBatchND(), x, _block_shape("space_to_batch_nd", block_shape), as_indices(paddings), **options)
 
 
@@ -127,7 +132,12 @@ class BatchToSpaceND(Op):
 
 
 def batch_to_space_nd(x: TensorLike, block_shape: TensorLike, crops: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The inverse of `space_to_batch_nd`, with `crops` for its `paddings`."""
+    """The inverse of `space_to_batch_nd`, with `crops` for its `paddings`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.batch_to_space_nd([[1, 3], [2, 4]], [2], [[0, 0]]))).tolist()
+    [[1, 2, 3, 4]]
+    """
     return apply(BatchToSpaceND(), x, _block_shape("batch_to_space_nd", block_shape), as_indices(crops), **options)
 
 
@@ -176,7 +186,12 @@ class SpaceToDepth(_Channels):
 
 
 def space_to_depth(x: TensorLike, block_size: int, **options: Unpack[OpOptions]) -> Expr:
-    """Images of shape [batch, height, width, channels], with each square block of pixels as the channels of one."""
+    """Images of shape [batch, height, width, channels], with each square block of pixels as the channels of one.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.space_to_depth(hs.ones([1, 6, 6, 2]), 2).shape
+    (1, 3, 3, 8)
+    """
     return apply(SpaceToDepth(static_int(block_size, "space_to_depth", "block_size")), x, **options)
 
 
@@ -195,5 +210,10 @@ class DepthToSpace(_Channels):
 
 
 def depth_to_space(x: TensorLike, block_size: int, **options: Unpack[OpOptions]) -> Expr:
-    """The inverse of `space_to_depth`, also known as a pixel shuffle."""
+    """The inverse of `space_to_depth`, also known as a pixel shuffle.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.depth_to_space(hs.ones([1, 3, 3, 8]), 2).shape
+    (1, 6, 6, 2)
+    """
     return apply(DepthToSpace(static_int(block_size, "depth_to_space", "block_size")), x, **options)

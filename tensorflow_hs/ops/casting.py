@@ -116,7 +116,12 @@ class Conj(Elementwise):
 
 
 def conj(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The complex conjugate of each element. A real tensor is its own."""
+    """The complex conjugate of each element. A real tensor is its own.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.conj(1 + 2j))).tolist()
+    (1-2j)
+    """
     x = to_tensor(x)
     return apply(Conj(), x, **options) if is_kind(x, "c") else unchanged(x, options)
 
@@ -149,7 +154,12 @@ class Real(Part):
 
 
 def real(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The real part of each element."""
+    """The real part of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.real(1 + 2j))).tolist()
+    1.0
+    """
     x = to_tensor(x)
     return apply(Real(), x, **options) if is_kind(x, "c") else unchanged(x, options)
 
@@ -163,7 +173,12 @@ class Imag(Part):
 
 
 def imag(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The imaginary part of each element, which is 0 for a real one."""
+    """The imaginary part of each element, which is 0 for a real one.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.imag(1 + 2j))).tolist()
+    2.0
+    """
     x = to_tensor(x)
     return apply(Imag(), x, **options) if is_kind(x, "c") else zeros_like(x, **options)
 
@@ -177,7 +192,12 @@ class Angle(Part):
 
 
 def angle(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The argument of each element in radians, from -pi to pi. Its gradient at 0 is 0."""
+    """The argument of each element in radians, from -pi to pi. Its gradient at 0 is 0.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.angle([1, 1j]))).astype(float).round(3).tolist()
+    [0.0, 1.571]
+    """
     x = to_tensor(x)
     return apply(Angle(), complex(x, 0) if is_kind(x, "f") else x, **options)
 
@@ -203,5 +223,10 @@ class Complex(Elementwise):
 
 
 def complex(real: TensorLike, imag: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Complex numbers from their two parts."""
+    """Complex numbers from their two parts.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.complex(1.0, 2.0))).tolist()
+    (1+2j)
+    """
     return apply(Complex(), *alike(real, imag), **options)

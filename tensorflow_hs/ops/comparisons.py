@@ -63,7 +63,12 @@ def _broadcastable(a: Any, b: Any) -> bool:
 
 @operator("Equal")
 def equal(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Which elements are equal. `a == b`, used as a tensor, is this."""
+    """Which elements are equal. `a == b`, used as a tensor, is this.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.equal([1, 2, 3], 2))).tolist()
+    [False, True, False]
+    """
     return apply(Equal(), a, b, **options)
 
 
@@ -74,7 +79,12 @@ class NotEqual(Equal):
 
 @operator("NotEqual")
 def not_equal(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Which elements differ. `a != b`, used as a tensor, is this."""
+    """Which elements differ. `a != b`, used as a tensor, is this.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.not_equal([1, 2, 3], 2))).tolist()
+    [True, False, True]
+    """
     return apply(NotEqual(), a, b, **options)
 
 
@@ -85,7 +95,12 @@ class Less(Test):
 
 @operator("Less")
 def less(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a < b`."""
+    """`a < b`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.less([1, 2, 3], 2))).tolist()
+    [True, False, False]
+    """
     return apply(Less(), a, b, **options)
 
 
@@ -96,7 +111,12 @@ class LessEqual(Test):
 
 @operator("LessEqual")
 def less_equal(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a <= b`."""
+    """`a <= b`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.less_equal([1, 2, 3], 2))).tolist()
+    [True, True, False]
+    """
     return apply(LessEqual(), a, b, **options)
 
 
@@ -107,7 +127,12 @@ class Greater(Test):
 
 @operator("Greater")
 def greater(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a > b`."""
+    """`a > b`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.greater([1, 2, 3], 2))).tolist()
+    [False, False, True]
+    """
     return apply(Greater(), a, b, **options)
 
 
@@ -118,7 +143,12 @@ class GreaterEqual(Test):
 
 @operator("GreaterEqual")
 def greater_equal(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a >= b`."""
+    """`a >= b`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.greater_equal([1, 2, 3], 2))).tolist()
+    [False, True, True]
+    """
     return apply(GreaterEqual(), a, b, **options)
 
 
@@ -130,7 +160,12 @@ class IsNan(Test):
 
 
 def is_nan(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Which elements are NaN."""
+    """Which elements are NaN.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.is_nan([1.0, float("inf"), float("nan")]))).tolist()
+    [False, False, True]
+    """
     return apply(IsNan(), x, **options)
 
 
@@ -142,7 +177,12 @@ class IsInf(Test):
 
 
 def is_inf(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Which elements are infinite, of either sign."""
+    """Which elements are infinite, of either sign.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.is_inf([1.0, float("inf"), float("nan")]))).tolist()
+    [False, True, False]
+    """
     return apply(IsInf(), x, **options)
 
 
@@ -154,7 +194,12 @@ class IsFinite(Test):
 
 
 def is_finite(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Which elements are neither infinite nor NaN."""
+    """Which elements are neither infinite nor NaN.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.is_finite([1.0, float("inf"), float("nan")]))).tolist()
+    [True, False, False]
+    """
     return apply(IsFinite(), x, **options)
 
 

@@ -69,7 +69,12 @@ class Tile(Op):
 
 
 def tile(x: TensorLike, multiples: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The tensor repeated, `multiples[i]` times along axis `i`."""
+    """The tensor repeated, `multiples[i]` times along axis `i`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.tile([1, 2], [2]))).tolist()
+    [1, 2, 1, 2]
+    """
     return apply(Tile(), x, as_indices(vector(multiples)), **options)
 
 
@@ -132,7 +137,12 @@ class Roll(Op):
 
 
 def roll(x: TensorLike, shift: TensorLike, axis: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The elements moved `shift` places on along an axis, and round from its end to its start. Both may be lists."""
+    """The elements moved `shift` places on along an axis, and round from its end to its start. Both may be lists.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.roll([1, 2, 3], 1, axis=0))).tolist()
+    [3, 1, 2]
+    """
     return apply(Roll(), x, as_indices(shift), as_indices(axis), **options)
 
 

@@ -49,7 +49,12 @@ class MatrixDiag(Batchwise):
 
 
 def matrix_diag(diagonal: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The square matrix with this diagonal and zeros elsewhere, or a batch of them."""
+    """The square matrix with this diagonal and zeros elsewhere, or a batch of them.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.matrix_diag([1, 2]))).tolist()
+    [[1, 0], [0, 2]]
+    """
     return apply(MatrixDiag(), diagonal, **options)
 
 
@@ -70,7 +75,12 @@ class MatrixDiagPart(Batchwise):
 
 
 def matrix_diag_part(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The main diagonal of each matrix."""
+    """The main diagonal of each matrix.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.matrix_diag_part([[1, 2], [3, 4]]))).tolist()
+    [1, 4]
+    """
     return apply(MatrixDiagPart(), x, **options)
 
 
@@ -93,7 +103,12 @@ class MatrixSetDiag(Batchwise):
 
 
 def matrix_set_diag(x: TensorLike, diagonal: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Each matrix with another main diagonal."""
+    """Each matrix with another main diagonal.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.matrix_set_diag([[1, 2], [3, 4]], [0, 0]))).tolist()
+    [[0, 2], [3, 0]]
+    """
     return apply(MatrixSetDiag(), x, diagonal, **options)
 
 
@@ -122,6 +137,10 @@ def matrix_band_part(x: TensorLike, num_lower: TensorLike, num_upper: TensorLike
     """Each matrix with zeros outside a band, of so many diagonals below and above the main one; -1 keeps them all.
 
     So `matrix_band_part(x, -1, 0)` is the lower triangle.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.matrix_band_part([[1, 2], [3, 4]], -1, 0))).tolist()
+    [[1, 0], [3, 4]]
     """
     return apply(MatrixBandPart(), x, *of_one_dtype(num_lower, num_upper), **options)
 

@@ -30,7 +30,12 @@ class RealDiv(Elementwise):
 
 @operator("RealDiv")
 def divide(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a / b`. Integers give floats: float32 up to 16 bits, and float64 for wider ones."""
+    """`a / b`. Integers give floats: float32 up to 16 bits, and float64 for wider ones.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.divide([1, 3], 2))).tolist()
+    [0.5, 1.5]
+    """
     a, b = alike(a, b)
     if a.dtype is not None and a.dtype.kind in INTEGERS and a.dtype == b.dtype:
         dtype = np.result_type(a.dtype, np.float32)
@@ -51,7 +56,12 @@ class DivNoNan(Elementwise):
 
 
 def divide_no_nan(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a / b`, and 0 where `b` is 0."""
+    """`a / b`, and 0 where `b` is 0.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.divide_no_nan(1.0, [2.0, 0.0]))).tolist()
+    [0.5, 0.0]
+    """
     return apply(DivNoNan(), a, b, **options)
 
 
@@ -67,7 +77,12 @@ class Reciprocal(Elementwise):
 
 
 def reciprocal(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`1 / x`."""
+    """`1 / x`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.reciprocal([2.0, 4.0]))).tolist()
+    [0.5, 0.25]
+    """
     return apply(Reciprocal(), x, **options)
 
 
@@ -91,7 +106,12 @@ class FloorDiv(Elementwise):
 
 @operator("FloorDiv")
 def floordiv(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a // b`: the quotient, rounded down."""
+    """`a // b`: the quotient, rounded down.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.floordiv([7, -7], 2))).tolist()
+    [3, -4]
+    """
     return apply(FloorDiv(), a, b, **options)
 
 
@@ -108,5 +128,10 @@ class FloorMod(Elementwise):
 
 @operator("FloorMod")
 def floormod(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a % b`: the remainder, which has the sign of `b`."""
+    """`a % b`: the remainder, which has the sign of `b`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.floormod([7, -7], 3))).tolist()
+    [1, 2]
+    """
     return apply(FloorMod(), a, b, **options)

@@ -47,7 +47,12 @@ class Exp(Elementwise):
 
 
 def exp(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """e to the power of each element."""
+    """e to the power of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.exp([0.0, 1.0]))).astype(float).round(3).tolist()
+    [1.0, 2.718]
+    """
     return apply(Exp(), x, **options)
 
 
@@ -63,7 +68,12 @@ class Expm1(Elementwise):
 
 
 def expm1(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`exp(x) - 1`, with all its digits near 0."""
+    """`exp(x) - 1`, with all its digits near 0.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.expm1([0.0, 1.0]))).astype(float).round(3).tolist()
+    [0.0, 1.718]
+    """
     return apply(Expm1(), x, **options)
 
 
@@ -78,7 +88,12 @@ class Log(Elementwise):
 
 
 def log(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The natural logarithm of each element."""
+    """The natural logarithm of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.log([1.0, 2.0]))).astype(float).round(3).tolist()
+    [0.0, 0.693]
+    """
     return apply(Log(), x, **options)
 
 
@@ -94,7 +109,12 @@ class Log1p(Elementwise):
 
 
 def log1p(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`log(1 + x)`, with all its digits near 0."""
+    """`log(1 + x)`, with all its digits near 0.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.log1p([0.0, 1.0]))).astype(float).round(3).tolist()
+    [0.0, 0.693]
+    """
     return apply(Log1p(), x, **options)
 
 
@@ -110,7 +130,12 @@ class Sqrt(Elementwise):
 
 
 def sqrt(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The square root of each element."""
+    """The square root of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.sqrt([4.0, 9.0]))).tolist()
+    [2.0, 3.0]
+    """
     return apply(Sqrt(), x, **options)
 
 
@@ -137,7 +162,12 @@ class Rsqrt(Elementwise):
 
 
 def rsqrt(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`1 / sqrt(x)`."""
+    """`1 / sqrt(x)`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.rsqrt([4.0, 16.0]))).tolist()
+    [0.5, 0.25]
+    """
     return apply(Rsqrt(), x, **options)
 
 
@@ -168,7 +198,12 @@ class Tanh(Elementwise):
 
 
 def tanh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The hyperbolic tangent of each element."""
+    """The hyperbolic tangent of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.tanh([0.0, 1.0]))).astype(float).round(3).tolist()
+    [0.0, 0.762]
+    """
     return apply(Tanh(), x, **options)
 
 
@@ -196,7 +231,12 @@ class Sigmoid(Elementwise):
 
 
 def sigmoid(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`1 / (1 + exp(-x))`."""
+    """`1 / (1 + exp(-x))`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.sigmoid([0.0, 100.0]))).tolist()
+    [0.5, 1.0]
+    """
     return apply(Sigmoid(), x, **options)
 
 
@@ -239,6 +279,11 @@ class Pow(Elementwise):
 
 @operator("Pow")
 def pow(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`a ** b`. The gradient for `b` is 0 where `a` is 0 or negative."""
+    """`a ** b`. The gradient for `b` is 0 where `a` is 0 or negative.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.pow([2, 3], 3))).tolist()
+    [8, 27]
+    """
     a, b = alike(a, b)
     return in_int64(Pow(), [a, b], options) if is_kind(a, "u") else apply(Pow(), a, b, **options)

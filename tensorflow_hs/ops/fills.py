@@ -49,7 +49,12 @@ class Fill(Op):
 
 
 def fill(shape: TensorLike, value: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """A tensor of this shape, with `value` for every element."""
+    """A tensor of this shape, with `value` for every element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.fill([2], 7))).tolist()
+    [7, 7]
+    """
     return apply(Fill(), vector(shape), value, **options)
 
 
@@ -101,7 +106,17 @@ class ZerosLike(Batchwise):
 
 
 def zeros_like(x: TensorLike, dtype: DTypeLike = None, **options: Unpack[OpOptions]) -> Expr:
-    """Zeros of the same shape, and by default of the same dtype."""
+    """Zeros of the same shape.
+
+    Args:
+        x: Any tensor.
+        dtype: By default, that of `x`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.zeros_like([5, 6]))).tolist()
+        [0, 0]
+    """
     if dtype is not None:
         return zeros(shape_of(to_tensor(x)), dtype, **options)
     return apply(ZerosLike(), x, **options)
@@ -117,7 +132,17 @@ class OnesLike(ZerosLike):
 
 
 def ones_like(x: TensorLike, dtype: DTypeLike = None, **options: Unpack[OpOptions]) -> Expr:
-    """Ones of the same shape, and by default of the same dtype."""
+    """Ones of the same shape.
+
+    Args:
+        x: Any tensor.
+        dtype: By default, that of `x`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.ones_like([5, 6]))).tolist()
+        [1, 1]
+    """
     if dtype is not None:
         return ones(shape_of(to_tensor(x)), dtype, **options)
     return apply(OnesLike(), x, **options)

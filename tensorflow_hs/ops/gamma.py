@@ -73,7 +73,12 @@ class Lgamma(Special):
 
 
 def lgamma(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The logarithm of the magnitude of the gamma function. For a whole number `n`, that is `log((n - 1)!)`."""
+    """The logarithm of the magnitude of the gamma function. For a whole number `n`, that is `log((n - 1)!)`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.lgamma([1.0, 3.0]))).astype(float).round(3).tolist()
+    [0.0, 0.693]
+    """
     return apply(Lgamma(), x, **options)
 
 
@@ -92,7 +97,12 @@ class Digamma(Special):
 
 
 def digamma(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The derivative of `lgamma`."""
+    """The derivative of `lgamma`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.digamma(1.0))).astype(float).round(3).tolist()
+    -0.577
+    """
     return apply(Digamma(), x, **options)
 
 
@@ -120,7 +130,12 @@ class Zeta(Special):
 
 
 def zeta(s: TensorLike, q: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Hurwitz's zeta function: the sum of `(q + n) ** -s` for `n` from 0 up. Only `q` has a gradient."""
+    """Hurwitz's zeta function: the sum of `(q + n) ** -s` for `n` from 0 up. Only `q` has a gradient.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.zeta(2.0, 1.0))).astype(float).round(3).tolist()
+    1.645
+    """
     return apply(Zeta(), s, q, **options)
 
 
@@ -135,5 +150,10 @@ class Polygamma(Special):
 
 
 def polygamma(n: TensorLike, x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The `n`th derivative of `digamma`, for a whole `n` in the dtype of `x`."""
+    """The `n`th derivative of `digamma`, for a whole `n` in the dtype of `x`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.polygamma(1.0, 1.0))).astype(float).round(3).tolist()
+    1.645
+    """
     return apply(Polygamma(), n, x, **options)

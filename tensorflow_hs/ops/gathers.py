@@ -134,13 +134,18 @@ def gather(
     batch_dims: int = 0,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """The slices at `indices` along an axis. A negative index is an error here, though not in `x[indices]`.
+    """The slices at some indices along an axis, such as the rows of an embedding.
 
-    The first `batch_dims` axes of `x` and `indices` go together. The default axis is the first after those.
+    Args:
+        x: Any tensor.
+        indices: Integers of any shape. A negative one is an error here, though not in `x[indices]`.
+        axis: The axis to pick along. By default, the first after the batch.
+        batch_dims: So many first axes of `x` and `indices` go together, as a batch.
 
-    >>> import tensorflow_hs as hs
-    >>> hs.run_session(hs.run(hs.gather([10, 20, 30], [2, 0, 2]))).tolist()
-    [30, 10, 30]
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.gather([10, 20, 30], [2, 0, 2]))).tolist()
+        [30, 10, 30]
     """
     indices, batch_dims = as_indices(indices), static_int(batch_dims, "gather", "batch_dims")
     if axis is None:
@@ -220,7 +225,12 @@ def rows_or_zeros(table: Tensor, ids: Tensor) -> Tensor:
 def unsorted_segment_sum(
     x: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, **options: Unpack[OpOptions]
 ) -> Expr:
-    """For each id below `num_segments`, the sum of the rows that have it. Rows with a negative id are left out."""
+    """For each id below `num_segments`, the sum of the rows that have it. Rows with a negative id are left out.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.unsorted_segment_sum([1, 2, 3], [1, 0, 1], 2))).tolist()
+    [2, 4]
+    """
     return apply(UnsortedSegmentSum(), x, as_indices(segment_ids), as_indices(num_segments), **options)
 
 

@@ -92,7 +92,17 @@ class Pack(Op):
 
 @operator("Pack")
 def stack(xs: Iterable[TensorLike], axis: int = 0, **options: typing.Unpack[OpOptions]) -> Expr:
-    """Tensors of one shape, joined along a new axis."""
+    """Tensors of one shape, joined along a new axis.
+
+    Args:
+        xs: The tensors.
+        axis: Where the new axis goes in the result.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.stack([[1, 2], [3, 4]], axis=1))).tolist()
+        [[1, 3], [2, 4]]
+    """
     return apply(Pack(static_int(axis, "stack", "axis")), *alike(*listed(xs, "stack")), **options)
 
 
@@ -125,7 +135,18 @@ class Unpack(Op):
 
 
 def unstack(x: TensorLike, axis: int = 0, *, num: int | None = None, **options: typing.Unpack[OpOptions]) -> list[Expr]:
-    """A tensor for each place along an axis. If the size of that is not known, `num` must say it."""
+    """A tensor for each place along an axis: the inverse of `stack`.
+
+    Args:
+        x: Any tensor.
+        axis: The axis that goes.
+        num: Its size, if that is not known yet.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> [y.tolist() for y in hs.run_session(hs.run(hs.unstack([[1, 2], [3, 4]], axis=1)))]
+        [[1, 3], [2, 4]]
+    """
     x, axis = to_tensor(x), static_int(axis, "unstack", "axis")
     if num is None and x.shape is not None:
         num = x.shape[axis] if -len(x.shape) <= axis < len(x.shape) else 0  # the shape rule refuses the axis
@@ -175,9 +196,14 @@ class ConcatV2(Op):
 def concat(xs: Iterable[TensorLike], axis: int | Tensor = 0, **options: typing.Unpack[OpOptions]) -> Expr:
     """Tensors joined along an axis that they have already. Their other sizes must be equal.
 
-    >>> import tensorflow_hs as hs
-    >>> hs.concat([hs.zeros([2, 3]), hs.ones([2, 1])], axis=-1).shape
-    (2, 4)
+    Args:
+        xs: The tensors.
+        axis: The axis that grows.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.concat([hs.zeros([2, 3]), hs.ones([2, 1])], axis=-1).shape
+        (2, 4)
     """
     tensors = alike(*listed(xs, "concat"))
     if len(tensors) == 1:  # TensorFlow's op wants two, so the second is empty
@@ -264,7 +290,18 @@ def _cut(x: Array, sizes: Sequence[int], axis: int) -> list[Array]:
 def split(
     x: TensorLike, num_or_sizes: TensorLike, axis: int | Tensor = 0, **options: typing.Unpack[OpOptions]
 ) -> list[Expr]:
-    """A tensor cut along an axis, into a number of equal pieces or into pieces of these sizes. One size may be -1."""
+    """A tensor cut into pieces along an axis.
+
+    Args:
+        x: Any tensor.
+        num_or_sizes: A number of equal pieces, or the size of each. One size may be -1, for the rest.
+        axis: The axis to cut.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> [y.tolist() for y in hs.run_session(hs.run(hs.split([1, 2, 3], [1, -1])))]
+        [[1], [2, 3]]
+    """
     if isinstance(num_or_sizes, int | np.integer):
         return apply_many(Split(int(num_or_sizes)), as_int32(axis), x, **options)
     sizes = as_indices(num_or_sizes)

@@ -109,7 +109,12 @@ class MatrixDeterminant(Batchwise):
 
 
 def matrix_determinant(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The determinant of each matrix. Its gradient needs the inverse, so for a singular matrix it is an error."""
+    """The determinant of each matrix. Its gradient needs the inverse, so for a singular matrix it is an error.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.matrix_determinant([[1.0, 2.0], [3.0, 4.0]]))).astype(float).round(3).tolist()
+    -2.0
+    """
     return apply(MatrixDeterminant(), x, **options)
 
 
@@ -128,7 +133,12 @@ class LogMatrixDeterminant(Batchwise):
 
 
 def slogdet(x: TensorLike, **options: Unpack[OpOptions]) -> tuple[Expr, Expr]:
-    """The sign of each determinant, and the logarithm of its magnitude, which does not overflow."""
+    """The sign of each determinant, and the logarithm of its magnitude, which does not overflow.
+
+    >>> import tensorflow_hs as hs
+    >>> [y.tolist() for y in hs.run_session(hs.run(hs.slogdet([[0.0, 1.0], [1.0, 0.0]])))]
+    [-1.0, 0.0]
+    """
     sign, logarithm = apply_many(LogMatrixDeterminant(), x, **options)
     return sign, logarithm
 
@@ -237,6 +247,10 @@ def cholesky(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
     """The lower triangle that, times its conjugate transpose, is a positive definite matrix.
 
     Only the lower triangle of `x` is read, and the gradient is the symmetric one.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.cholesky([[4.0, 2.0], [2.0, 10.0]]))).tolist()
+    [[2.0, 0.0], [1.0, 3.0]]
     """
     return apply(Cholesky(), x, **options)
 
@@ -261,5 +275,10 @@ class Cross(Batchwise):
 
 
 def cross(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The cross product of the vectors along the last axis of two tensors of one shape."""
+    """The cross product of the vectors along the last axis of two tensors of one shape.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.cross([1, 0, 0], [0, 1, 0]))).tolist()
+    [0, 0, 1]
+    """
     return apply(Cross(), a, b, **options)

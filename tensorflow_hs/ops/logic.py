@@ -31,7 +31,12 @@ class LogicalAnd(Logical):
 
 
 def logical_and(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Where both hold."""
+    """Where both hold.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.logical_and([True, False], True))).tolist()
+    [True, False]
+    """
     return apply(LogicalAnd(), a, b, **options)
 
 
@@ -52,7 +57,12 @@ class LogicalOr(Logical):
 
 
 def logical_or(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Where either holds."""
+    """Where either holds.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.logical_or([True, False], False))).tolist()
+    [True, False]
+    """
     return apply(LogicalOr(), a, b, **options)
 
 
@@ -68,7 +78,12 @@ def _or(a: TensorLike, b: TensorLike) -> Expr:
 
 
 def logical_xor(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Where just one of the two holds."""
+    """Where just one of the two holds.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.logical_xor([True, False], True))).tolist()
+    [False, True]
+    """
     a, b = alike(a, b)
     logical_or(a, b)  # which refuses all but bools
     return not_equal(a, b, **options)
@@ -91,7 +106,12 @@ class LogicalNot(Logical):
 
 
 def logical_not(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Where `x` does not hold."""
+    """Where `x` does not hold.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.logical_not([True, False]))).tolist()
+    [False, True]
+    """
     return apply(LogicalNot(), x, **options)
 
 

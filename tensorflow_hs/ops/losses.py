@@ -62,7 +62,7 @@ def softmax_cross_entropy_with_logits(
 
     Example:
         >>> import tensorflow_hs as hs
-        >>> hs.run_session(hs.run(softmax_cross_entropy_with_logits(labels=[[0.0, 1.0]], logits=[[1000.0, 0.0]])))
+        >>> hs.run_session(hs.run(hs.softmax_cross_entropy_with_logits(labels=[[0.0, 1.0]], logits=[[1000.0, 0.0]])))
         array([1000.], dtype=float32)
     """
     labels, logits = _pair("softmax_cross_entropy_with_logits", labels, logits)
@@ -217,5 +217,10 @@ class L2Loss(Op):
 
 
 def l2_loss(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Half the sum of the squares."""
+    """Half the sum of the squares.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.l2_loss([3.0, 4.0]))).tolist()
+    12.5
+    """
     return apply(L2Loss(), x, **options)

@@ -96,7 +96,18 @@ class BiasAddGrad(Channelwise):
 
 
 def bias_add(x: TensorLike, bias: TensorLike, data_format: str = "NHWC", **options: Unpack[OpOptions]) -> Expr:
-    """Adds a vector along the channels: the last axis, or the second with `data_format="NCHW"`."""
+    """Adds a vector along the channels.
+
+    Args:
+        x: A tensor of rank 2 or more.
+        bias: A number for each channel.
+        data_format: The channels are the last axis, or with "NCHW" the second.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.bias_add([[1, 2], [3, 4]], [10, 20]))).tolist()
+        [[11, 22], [13, 24]]
+    """
     return apply(BiasAdd(data_format), x, bias, **options)
 
 

@@ -55,7 +55,12 @@ class DynamicPartition(Op):
 def dynamic_partition(
     x: TensorLike, partitions: TensorLike, num_partitions: int, **options: Unpack[OpOptions]
 ) -> list[Expr]:
-    """For each partition, the rows of `x` that `partitions` sends to it, in their order."""
+    """For each partition, the rows of `x` that `partitions` sends to it, in their order.
+
+    >>> import tensorflow_hs as hs
+    >>> [y.tolist() for y in hs.run_session(hs.run(hs.dynamic_partition([5, 6, 7], [1, 0, 1], 2)))]
+    [[6], [5, 7]]
+    """
     op = DynamicPartition(static_int(num_partitions, "dynamic_partition", "num_partitions"))
     return apply_many(op, x, as_int32(partitions), **options)
 
@@ -106,7 +111,12 @@ def _rows(indices: Iterable[Array]) -> int:
 
 
 def dynamic_stitch(indices: Iterable[TensorLike], xs: Iterable[TensorLike], **options: Unpack[OpOptions]) -> Expr:
-    """One tensor, in which row `indices[m][i]` is `xs[m][i]`. Of two rows for one place, the later stays."""
+    """One tensor, in which row `indices[m][i]` is `xs[m][i]`. Of two rows for one place, the later stays.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.dynamic_stitch([[1], [0, 2]], [[6], [5, 7]]))).tolist()
+    [5, 6, 7]
+    """
     places = [as_int32(each) for each in listed(indices, "dynamic_stitch")]
     data = alike(*listed(xs, "dynamic_stitch"))
     if len(places) != len(data):

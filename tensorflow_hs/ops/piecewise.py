@@ -36,7 +36,12 @@ class ComplexAbs(Part):
 
 @operator("Abs")
 def abs(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The magnitude of each element, which is real for a complex one. Its gradient at 0 is 0."""
+    """The magnitude of each element, which is real for a complex one. Its gradient at 0 is 0.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.abs([-1, 2]))).tolist()
+    [1, 2]
+    """
     x = to_tensor(x)
     return unchanged(x, options) if is_kind(x, "u") else apply(ComplexAbs() if is_kind(x, "c") else Abs(), x, **options)
 
@@ -53,7 +58,12 @@ class Sign(Elementwise):
 
 
 def sign(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`x / abs(x)`, and 0 for 0."""
+    """`x / abs(x)`, and 0 for 0.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.sign([-5, 0, 5]))).tolist()
+    [-1, 0, 1]
+    """
     x = to_tensor(x)
     return minimum(x, 1, **options) if is_kind(x, "u") else apply(Sign(), x, **options)
 
@@ -69,7 +79,12 @@ class Maximum(Elementwise):
 
 
 def maximum(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The greater of each pair, or NaN if either is. In a tie, `a` gets the gradient."""
+    """The greater of each pair, or NaN if either is. In a tie, `a` gets the gradient.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.maximum([1, 5], 3))).tolist()
+    [3, 5]
+    """
     return apply(Maximum(), a, b, **options)
 
 
@@ -84,12 +99,22 @@ class Minimum(Elementwise):
 
 
 def minimum(a: TensorLike, b: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The lesser of each pair, or NaN if either is. In a tie, `a` gets the gradient."""
+    """The lesser of each pair, or NaN if either is. In a tie, `a` gets the gradient.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.minimum([1, 5], 3))).tolist()
+    [1, 3]
+    """
     return apply(Minimum(), a, b, **options)
 
 
 def clip_by_value(x: TensorLike, low: TensorLike, high: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Each element, moved into the range from `low` to `high`. One on a bound keeps its gradient."""
+    """Each element, moved into the range from `low` to `high`. One on a bound keeps its gradient.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.clip_by_value([-5, 1, 5], 0, 3))).tolist()
+    [0, 1, 3]
+    """
     x, low, high = alike(x, low, high)
     return maximum(minimum(x, high), low, **options)
 
@@ -111,7 +136,12 @@ class Floor(Rounding):
 
 
 def floor(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Each element, rounded down."""
+    """Each element, rounded down.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.floor([-1.5, 1.5]))).tolist()
+    [-2.0, 1.0]
+    """
     return Floor().of(x, options)
 
 
@@ -121,7 +151,12 @@ class Ceil(Rounding):
 
 
 def ceil(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Each element, rounded up."""
+    """Each element, rounded up.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.ceil([-1.5, 1.5]))).tolist()
+    [-1.0, 2.0]
+    """
     return Ceil().of(x, options)
 
 
@@ -133,5 +168,10 @@ class Round(Rounding):
 
 
 def round(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The nearest whole number to each element, and the even one in a tie."""
+    """The nearest whole number to each element, and the even one in a tie.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.round([0.5, 1.5, 2.7]))).tolist()
+    [0.0, 2.0, 3.0]
+    """
     return Round().of(x, options)

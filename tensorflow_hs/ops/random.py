@@ -248,6 +248,7 @@ def random_categorical(
         seed: Makes the draws the same in every session.
 
     Example:
+        >>> import numpy as np
         >>> import tensorflow_hs as hs
         >>> draws = hs.random_categorical([-np.inf, 0.0, -np.inf], 3)
         >>> hs.run_session(hs.Session.build(draws).bind(hs.run)).tolist()

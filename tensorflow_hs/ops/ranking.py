@@ -99,11 +99,15 @@ class Top(NamedTuple):
 def top_k(x: TensorLike, k: int | Tensor = 1, sorted: bool = True, **options: Unpack[OpOptions]) -> Top:
     """The `values` and `indices` of the `k` greatest elements along the last axis. In a tie, the earlier comes first.
 
-    Without `sorted` any order would do, and they are sorted all the same.
+    Args:
+        x: Real numbers.
+        k: How many to take.
+        sorted: If not, any order would do. They are sorted all the same.
 
-    >>> import tensorflow_hs as hs
-    >>> hs.run_session(hs.run(hs.top_k([1.0, 3.0, 3.0, 2.0], 3).indices)).tolist()
-    [1, 2, 3]
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.top_k([1.0, 3.0, 3.0, 2.0], 3).indices)).tolist()
+        [1, 2, 3]
     """
     static_bool(sorted, "top_k", "sorted")
     return Top(*apply_many(TopKV2(), x, as_int32(k), **options))

@@ -146,7 +146,12 @@ class GatherNd(Coordinates):
 
 
 def gather_nd(x: TensorLike, indices: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The element or slice of `x` at each list of coordinates, which lie along the last axis of `indices`."""
+    """The element or slice of `x` at each list of coordinates, which lie along the last axis of `indices`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.gather_nd([[1, 2], [3, 4]], [[1, 0], [0, 1]]))).tolist()
+    [3, 2]
+    """
     return apply(GatherNd(), x, as_indices(indices), **options)
 
 
@@ -205,7 +210,12 @@ class TensorScatterUpdate(Coordinates, Copying):
 def tensor_scatter_nd_update(
     x: TensorLike, indices: TensorLike, updates: TensorLike, **options: Unpack[OpOptions]
 ) -> Expr:
-    """A copy of `x` with each update at its coordinates. Of two for one place, the later stays."""
+    """A copy of `x` with each update at its coordinates. Of two for one place, the later stays.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.tensor_scatter_nd_update([1, 1, 1], [[2], [0]], [10, 20]))).tolist()
+    [20, 1, 10]
+    """
     x, updates = alike(x, updates)
     return apply(TensorScatterUpdate(), x, *_as_lists(as_indices(indices), updates), **options)
 
@@ -222,7 +232,12 @@ class TensorScatterAdd(TensorScatterUpdate):
 def tensor_scatter_nd_add(
     x: TensorLike, indices: TensorLike, updates: TensorLike, **options: Unpack[OpOptions]
 ) -> Expr:
-    """A copy of `x` with each update added at its coordinates."""
+    """A copy of `x` with each update added at its coordinates.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.tensor_scatter_nd_add([1, 1, 1], [[2], [2]], [10, 20]))).tolist()
+    [1, 1, 31]
+    """
     x, updates = alike(x, updates)
     return apply(TensorScatterAdd(), x, *_as_lists(as_indices(indices), updates), **options)
 
@@ -266,9 +281,19 @@ def sparse_to_dense(
     validate_indices: bool = True,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """A tensor with `values` at the coordinates in the rows of `indices`, and elsewhere 0 or `default_value`.
+    """A tensor that has some values at their coordinates, and one value elsewhere.
 
-    The indices must be in order and without repeats, unless `validate_indices` is off: then the last repeat stays.
+    Args:
+        indices: A row of coordinates for each value.
+        shape: The sizes of the result.
+        values: One for each index, or one for all.
+        default_value: What goes elsewhere; by default 0.
+        validate_indices: Whether the indices must be in order and without repeats. If not, the last repeat stays.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.sparse_to_dense([[0], [2]], [4], [5, 7]))).tolist()
+        [5, 0, 7, 0]
     """
     given = [to_tensor(values)] if default_value is None else alike(values, default_value)
     default = blank((), as_dtype(given[0].dtype)) if default_value is None else given[1]

@@ -34,7 +34,12 @@ class Where(Op):
 
 
 def argwhere(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """A row of coordinates for each element that is true or not zero, in int64. TensorFlow: `where` of one argument."""
+    """A row of coordinates for each element that is true or not zero, in int64. TensorFlow: `where` of one argument.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.argwhere([[0, 5], [7, 0]]))).tolist()
+    [[0, 1], [1, 0]]
+    """
     x = to_tensor(x)
     if x.shape:
         return apply(Where(), x, **options)

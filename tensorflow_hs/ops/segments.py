@@ -75,7 +75,12 @@ class UnsortedSegmentMax(UnsortedSegmentSum):
 def unsorted_segment_max(
     x: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, **options: Unpack[OpOptions]
 ) -> Expr:
-    """As `unsorted_segment_sum`, for the largest. An empty segment has the dtype's lowest finite number."""
+    """As `unsorted_segment_sum`, for the largest. An empty segment has the dtype's lowest finite number.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.unsorted_segment_max([1, 2, 3], [1, 0, 1], 2))).tolist()
+    [2, 3]
+    """
     return apply(UnsortedSegmentMax(), x, as_indices(segment_ids), as_indices(num_segments), **options)
 
 
@@ -89,7 +94,12 @@ class UnsortedSegmentMin(UnsortedSegmentMax):
 def unsorted_segment_min(
     x: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, **options: Unpack[OpOptions]
 ) -> Expr:
-    """As `unsorted_segment_sum`, for the smallest. An empty segment has the dtype's highest finite number."""
+    """As `unsorted_segment_sum`, for the smallest. An empty segment has the dtype's highest finite number.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.unsorted_segment_min([1, 2, 3], [1, 0, 1], 2))).tolist()
+    [2, 1]
+    """
     return apply(UnsortedSegmentMin(), x, as_indices(segment_ids), as_indices(num_segments), **options)
 
 
@@ -107,7 +117,12 @@ class UnsortedSegmentProd(UnsortedSegmentSum):
 def unsorted_segment_prod(
     x: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, **options: Unpack[OpOptions]
 ) -> Expr:
-    """As `unsorted_segment_sum`, for the product. An empty segment has 1."""
+    """As `unsorted_segment_sum`, for the product. An empty segment has 1.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.unsorted_segment_prod([4, 2, 3], [1, 0, 1], 2))).tolist()
+    [2, 12]
+    """
     return apply(UnsortedSegmentProd(), x, as_indices(segment_ids), as_indices(num_segments), **options)
 
 
@@ -147,7 +162,12 @@ class SegmentSum(Op):
 
 
 def segment_sum(x: TensorLike, segment_ids: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """For each id up to the last, the sum of the rows that have it. The ids must be sorted."""
+    """For each id up to the last, the sum of the rows that have it. The ids must be sorted.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.segment_sum([2, 4, 9], [0, 0, 1]))).tolist()
+    [6, 9]
+    """
     return apply(SegmentSum(), x, as_indices(segment_ids), **options)
 
 
@@ -173,7 +193,12 @@ def lengths(ids: Array, totals: Array) -> Array:
 
 
 def segment_mean(x: TensorLike, segment_ids: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """As `segment_sum`, for the mean, which integers round towards zero. An empty segment has 0."""
+    """As `segment_sum`, for the mean, which integers round towards zero. An empty segment has 0.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.segment_mean([2, 4, 9], [0, 0, 1]))).tolist()
+    [3, 9]
+    """
     return apply(SegmentMean(), x, as_indices(segment_ids), **options)
 
 
@@ -187,7 +212,12 @@ class SegmentMax(SegmentSum):
 
 
 def segment_max(x: TensorLike, segment_ids: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """As `segment_sum`, for the largest. An empty segment has 0."""
+    """As `segment_sum`, for the largest. An empty segment has 0.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.segment_max([2, 4, 9], [0, 0, 1]))).tolist()
+    [4, 9]
+    """
     return apply(SegmentMax(), x, as_indices(segment_ids), **options)
 
 
@@ -196,7 +226,12 @@ class SegmentMin(SegmentMax):
 
 
 def segment_min(x: TensorLike, segment_ids: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """As `segment_sum`, for the smallest. An empty segment has 0."""
+    """As `segment_sum`, for the smallest. An empty segment has 0.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.segment_min([2, 4, 9], [0, 0, 1]))).tolist()
+    [2, 9]
+    """
     return apply(SegmentMin(), x, as_indices(segment_ids), **options)
 
 
@@ -210,7 +245,12 @@ class SegmentProd(SegmentSum):
 
 
 def segment_prod(x: TensorLike, segment_ids: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """As `segment_sum`, for the product. An empty segment has 1."""
+    """As `segment_sum`, for the product. An empty segment has 1.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.segment_prod([2, 4, 9], [0, 0, 1]))).tolist()
+    [8, 9]
+    """
     return apply(SegmentProd(), x, as_indices(segment_ids), **options)
 
 
@@ -270,7 +310,19 @@ def sparse_segment_sum(
     num_segments: TensorLike | None = None,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """`segment_sum(gather(x, indices), segment_ids)`, with rows of zeros up to `num_segments` if that is given."""
+    """`segment_sum(gather(x, indices), segment_ids)`: the sum of each bag of rows.
+
+    Args:
+        x: A table of rows.
+        indices: The rows to add.
+        segment_ids: For each of those, its segment. They must be sorted.
+        num_segments: If given, the result is filled up to so many rows with zeros.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.sparse_segment_sum([1, 10, 100], [0, 2, 2], [0, 0, 1]))).tolist()
+        [101, 100]
+    """
     inputs = (x, as_indices(indices), as_indices(segment_ids))
     if num_segments is None:
         return apply(SparseSegmentSum(), *inputs, **options)

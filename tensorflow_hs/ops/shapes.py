@@ -120,7 +120,12 @@ class Rank(Op):
 
 
 def rank(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The number of axes."""
+    """The number of axes.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.rank([[1, 2, 3]]))).tolist()
+    2
+    """
     return apply(Rank(), x, **options)
 
 
@@ -213,7 +218,12 @@ def _beside_zero(x: TensorType, sizes: tuple[int | None, ...]) -> int | None:
 
 
 def reshape(x: TensorLike, shape: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The same elements in another shape. One size may be -1, and any may be a tensor."""
+    """The same elements in another shape. One size may be -1, and any may be a tensor.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.reshape([1, 2, 3, 4], [2, -1]))).tolist()
+    [[1, 2], [3, 4]]
+    """
     return apply(Reshape(), x, vector(shape), **options)
 
 
@@ -245,7 +255,12 @@ class ExpandDims(Op):
 
 
 def expand_dims(x: TensorLike, axis: int | Tensor, **options: Unpack[OpOptions]) -> Expr:
-    """The tensor with a new axis of size 1, which is the result's axis `axis`."""
+    """The tensor with a new axis of size 1, which is the result's axis `axis`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.expand_dims(hs.ones([2, 3]), 1).shape
+    (2, 1, 3)
+    """
     return apply(ExpandDims(), x, integers(axis), **options)
 
 

@@ -72,7 +72,12 @@ class Slice(Op):
 
 
 def slice(x: TensorLike, begin: TensorLike, size: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The box of this size whose first corner is at `begin`. A size of -1 reaches to the end."""
+    """The box of this size whose first corner is at `begin`. A size of -1 reaches to the end.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.slice([1, 2, 3, 4], [1], [2]))).tolist()
+    [2, 3]
+    """
     return apply(Slice(), x, *of_one_dtype(begin, size), **options)
 
 

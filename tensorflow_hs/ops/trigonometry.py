@@ -32,7 +32,12 @@ class Sin(Elementwise):
 
 
 def sin(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The sine of each element."""
+    """The sine of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.sin([0.0, 1.0]))).astype(float).round(3).tolist()
+    [0.0, 0.841]
+    """
     return apply(Sin(), x, **options)
 
 
@@ -48,7 +53,12 @@ class Cos(Elementwise):
 
 
 def cos(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The cosine of each element."""
+    """The cosine of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.cos([0.0, 1.0]))).astype(float).round(3).tolist()
+    [1.0, 0.54]
+    """
     return apply(Cos(), x, **options)
 
 
@@ -64,7 +74,12 @@ class Tan(Elementwise):
 
 
 def tan(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The tangent of each element."""
+    """The tangent of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.tan([0.0, 1.0]))).astype(float).round(3).tolist()
+    [0.0, 1.557]
+    """
     return apply(Tan(), x, **options)
 
 
@@ -80,7 +95,12 @@ class Asin(Elementwise):
 
 
 def asin(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The inverse sine of each element."""
+    """The inverse sine of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.asin([0.0, 1.0]))).astype(float).round(3).tolist()
+    [0.0, 1.571]
+    """
     return apply(Asin(), x, **options)
 
 
@@ -96,7 +116,12 @@ class Acos(Elementwise):
 
 
 def acos(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The inverse cosine of each element."""
+    """The inverse cosine of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.acos([1.0, -1.0]))).astype(float).round(3).tolist()
+    [0.0, 3.142]
+    """
     return apply(Acos(), x, **options)
 
 
@@ -114,7 +139,12 @@ class Atan(Elementwise):
 
 
 def atan(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The inverse tangent of each element."""
+    """The inverse tangent of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.atan([0.0, 1.0]))).astype(float).round(3).tolist()
+    [0.0, 0.785]
+    """
     return apply(Atan(), x, **options)
 
 
@@ -130,7 +160,12 @@ class Sinh(Elementwise):
 
 
 def sinh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The hyperbolic sine of each element."""
+    """The hyperbolic sine of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.sinh([0.0, 1.0]))).astype(float).round(3).tolist()
+    [0.0, 1.175]
+    """
     return apply(Sinh(), x, **options)
 
 
@@ -146,7 +181,12 @@ class Cosh(Elementwise):
 
 
 def cosh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The hyperbolic cosine of each element."""
+    """The hyperbolic cosine of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.cosh([0.0, 1.0]))).astype(float).round(3).tolist()
+    [1.0, 1.543]
+    """
     return apply(Cosh(), x, **options)
 
 
@@ -162,7 +202,12 @@ class Asinh(Elementwise):
 
 
 def asinh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The inverse hyperbolic sine of each element."""
+    """The inverse hyperbolic sine of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.asinh([0.0, 1.0]))).astype(float).round(3).tolist()
+    [0.0, 0.881]
+    """
     return apply(Asinh(), x, **options)
 
 
@@ -178,7 +223,12 @@ class Acosh(Elementwise):
 
 
 def acosh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The inverse hyperbolic cosine of each element."""
+    """The inverse hyperbolic cosine of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.acosh([1.0, 2.0]))).astype(float).round(3).tolist()
+    [0.0, 1.317]
+    """
     return apply(Acosh(), x, **options)
 
 
@@ -194,7 +244,12 @@ class Atanh(Elementwise):
 
 
 def atanh(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The inverse hyperbolic tangent of each element."""
+    """The inverse hyperbolic tangent of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.atanh([0.0, 0.5]))).astype(float).round(3).tolist()
+    [0.0, 0.549]
+    """
     return apply(Atanh(), x, **options)
 
 
@@ -213,5 +268,10 @@ class Atan2(Elementwise):
 
 
 def atan2(y: TensorLike, x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The angle of each point `(x, y)`, from -pi to pi. Its gradient at the origin is 0."""
+    """The angle of each point `(x, y)`, from -pi to pi. Its gradient at the origin is 0.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.atan2(1.0, [1.0, -1.0]))).astype(float).round(3).tolist()
+    [0.785, 2.356]
+    """
     return apply(Atan2(), y, x, **options)

@@ -148,7 +148,12 @@ class BroadcastTo(Op):
 
 
 def broadcast_to(x: TensorLike, shape: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """The tensor, repeated to fill a shape by numpy's rule."""
+    """The tensor, repeated to fill a shape by numpy's rule.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.broadcast_to([1, 2], [2, 2]))).tolist()
+    [[1, 2], [1, 2]]
+    """
     return apply(BroadcastTo(), x, vector(shape), **options)
 
 

@@ -355,6 +355,7 @@ def conv2d(
         dilations: The distance between neighbouring taps of the filter, given as the strides are.
 
     Example:
+        >>> import numpy as np
         >>> import tensorflow_hs as hs
         >>> image = np.arange(9, dtype=np.float32).reshape(1, 3, 3, 1)
         >>> hs.run_session(hs.run(hs.conv2d(image, hs.ones([2, 2, 1, 1]))))[0, :, :, 0]
@@ -385,7 +386,7 @@ def conv2d_transpose(
 
     Example:
         >>> import tensorflow_hs as hs
-        >>> conv2d_transpose(hs.ones([8, 7, 7, 32]), hs.ones([3, 3, 16, 32]), [-1, 14, 14, 16], 2, "SAME").shape
+        >>> hs.conv2d_transpose(hs.ones([8, 7, 7, 32]), hs.ones([3, 3, 16, 32]), [-1, 14, 14, 16], 2, "SAME").shape
         (8, 14, 14, 16)
     """
     op, (dy, weights) = _described(Conv2DBackpropInput, strides, padding, dilations), alike(x, filters)

@@ -232,6 +232,7 @@ def max_pool(
         padding: As for `conv2d`, but less than a patch. Padding is never the maximum.
 
     Example:
+        >>> import numpy as np
         >>> import tensorflow_hs as hs
         >>> image = np.arange(16, dtype=np.float32).reshape(1, 4, 4, 1)
         >>> hs.run_session(hs.run(hs.max_pool(image, 2)))[0, :, :, 0]

@@ -120,14 +120,18 @@ def resize_bilinear(
     half_pixel_centers: bool = False,
     **options: Unpack[OpOptions],
 ) -> Expr:
-    """Images `[batch, height, width, channels]` at another `[height, width]`. As in TensorFlow, the result is float32.
+    """Images at another size, with each new pixel blended from four old ones. As in TensorFlow, they are float32.
 
-    The first pixels of the old and the new image coincide; with `align_corners` so do the last. With
-    `half_pixel_centers` the outer edges coincide instead, as in `tf.image.resize` and most image libraries.
+    Args:
+        images: `[batch, height, width, channels]`.
+        size: The new `[height, width]`.
+        align_corners: The first pixels of the old and the new image coincide; with this, so do the last.
+        half_pixel_centers: The outer edges coincide instead, as in `tf.image.resize` and most image libraries.
 
-    >>> import tensorflow_hs as hs
-    >>> hs.run_session(hs.run(resize_bilinear([[[[0.0], [4.0]]]], [1, 5], align_corners=True))).ravel()
-    array([0., 1., 2., 3., 4.], dtype=float32)
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> hs.run_session(hs.run(hs.resize_bilinear([[[[0.0], [4.0]]]], [1, 5], align_corners=True))).ravel()
+        array([0., 1., 2., 3., 4.], dtype=float32)
     """
     align_corners = static_bool(align_corners, "resize_bilinear", "align_corners")
     half_pixel_centers = static_bool(half_pixel_centers, "resize_bilinear", "half_pixel_centers")
