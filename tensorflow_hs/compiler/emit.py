@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tensorflow_hs.compiler.ownership import Scratch, exposed, recycled
+from tensorflow_hs.compiler.ownership import Scratch, claimed, exposed, recycled
 from tensorflow_hs.compiler.passes.blocks import blockwise
 from tensorflow_hs.compiler.program import (
     AddAt,
@@ -82,7 +82,13 @@ class _Writer:
         self.sizes = [f"n{place}" for place in range(sizes)]
         self.exposed = exposed(program)
         self.inner_texts: list[str] = []
-        self.scope: dict[str, Any] = {"recycled": recycled, "added": added, "count": count, "scratch": scratch.of}
+        self.scope: dict[str, Any] = {
+            "claimed": claimed,
+            "recycled": recycled,
+            "added": added,
+            "count": count,
+            "scratch": scratch.of,
+        }
         self.scope |= {name: getattr(np, name) for name in ("array", "asarray", "empty", "ndarray", "concatenate")}
         self.names: dict[Buffer, str] = {}
         self.bound: dict[int, str] = {}
@@ -269,6 +275,7 @@ class _Writer:
         sizes = f"({''.join(f'{size}, ' for size in self.sizes)})"
         arguments = [sizes, f"scratch({linked.scratch_bytes})", self.bind("constant", linked.constants)]
         arguments += (self.view(buffer.whole) for buffer in linked.arguments)
+        arguments += (f"claimed({self.bind('variable', cell)})" for cell in step.cells)
         self.lines.append(f"{self.bind('machine_code', linked.function)}({', '.join(arguments)})")
         self.lines += (f"#   {line}" for line in _listing(step.steps))
 

@@ -10,7 +10,7 @@ from bisect import bisect
 
 import numpy as np
 
-from tensorflow_hs.compiler.program import Call, Control, Program, Step, Write, walk
+from tensorflow_hs.compiler.program import Call, Control, Native, Program, Step, Write, walk
 from tensorflow_hs.compiler.views import Buffer
 from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.running.resources import Cell
@@ -21,6 +21,15 @@ LINE = 64  # bytes in a cache line
 def recycled(cell: Cell, old: Array) -> Array:
     """The variable's own array if that is still `old` and nobody else holds it, or else a new one."""
     return old if cell.exclusive and cell.held is old else np.empty_like(old)
+
+
+def claimed(cell: Cell) -> Array:
+    """The variable's array, which is first replaced by a copy unless nobody else holds it."""
+    if not cell.exclusive or cell.held is None:
+        cell.write(np.array(cell.read(), order="C"))
+        cell.exclusive = True
+    assert cell.held is not None
+    return cell.held
 
 
 def exposed(program: Program) -> set[Buffer]:
@@ -39,6 +48,8 @@ def exposed(program: Program) -> set[Buffer]:
 
 def _may_write(step: Step) -> bool:
     """Apart from the program's own writes, which know what it holds."""
+    if isinstance(step, Native):
+        return bool(step.cells)
     if isinstance(step, Control):
         return any(isinstance(each, Write) for each in walk([step]))
     return isinstance(step, Call) and step.touches_variables

@@ -197,6 +197,11 @@ class Native(Step):
     donors: tuple[tuple[Buffer, Read], ...] = ()
     """Outputs that may overwrite a variable's old value, if nobody else holds it."""
 
+    @property
+    def cells(self) -> list[Cell]:
+        """The variables that its loops and branches read and write, where they lie."""
+        return list(dict.fromkeys(step.cell for step in walk(self.steps) if isinstance(step, Read | Write)))
+
 
 @dataclass(frozen=True)
 class Program:

@@ -199,3 +199,18 @@ def test_a_row_of_a_variable_that_a_kernel_keeps_is_never_overwritten():
         for fetch in (step, rows, step, step):
             s.run(fetch)
     assert np.array(kept).tolist() == [[1] * 3] * 2
+
+
+@hot
+def test_a_loop_that_writes_changes_no_value_that_was_read_before_it(engine):
+    with session_on(engine) as s:
+        v = s.perform(hs.initialized_variable([1.0, 2.0]))
+        grow = s.perform(hs.assign_add(v, [1.0, 1.0]))
+        _, loop = s.perform(
+            hs.scan_m(lambda *_: hs.assign(v, hs.read_value(v) * 2).map(lambda y: ((), y)), (), length=3)
+        )
+        before = s.perform(hs.render(hs.read_value(v)))
+        change = s.perform(hs.with_control_dependencies(loop, hs.render(hs.read_value(v) - before)))
+        s.run(grow)
+        assert [s.run(change).tolist() for _ in range(2)] == [[14, 21], [112, 168]]
+        assert engine != "hot" or "for row" not in s.explain(loop)

@@ -12,6 +12,8 @@ from dataclasses import replace
 from tensorflow_hs.compiler.program import Check, Control, Native, Program, Read, Routine, Step, Write, walk
 from tensorflow_hs.compiler.views import Buffer
 
+MOST_COPIED = 128 << 10  # bytes
+
 
 def gather(program: Program) -> Program:
     last_uses = program.last_uses()
@@ -42,9 +44,16 @@ def gather(program: Program) -> Program:
 
 
 def _is_native(step: Step) -> bool:
-    return all(
-        isinstance(each, Routine | Check | Control) and not any(x.buffer.opaque for x in each.inputs)
-        for each in walk([step])
+    """Inside a loop, each read and write of a variable is a copy. For large ones, a return to Python costs less."""
+    steps = list(walk([step]))
+    accesses = [each for each in steps[1:] if isinstance(each, Read | Write)]
+    sizes = (each.outputs[0].nbytes if isinstance(each, Read) else each.inputs[0].buffer.nbytes for each in accesses)
+    return (
+        isinstance(step, Routine | Check | Control)
+        and all(isinstance(each, Routine | Check | Control | Read | Write) for each in steps)
+        and not any(view.buffer.opaque for each in steps for view in each.inputs)
+        and all(each.cell.held is not None for each in accesses)
+        and sum(sizes) <= MOST_COPIED
     )
 
 
@@ -58,7 +67,7 @@ def _runs(program: Program) -> Iterator[list[tuple[int, Step]]]:
             yield run
             run, has_written = [], False
         run.append((place, step))
-        has_written |= isinstance(step, Write)
+        has_written |= any(isinstance(each, Write) for each in walk([step]))
         if not joins:
             yield run
             run = []

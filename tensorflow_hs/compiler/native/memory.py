@@ -12,10 +12,11 @@ import numpy as np
 from tensorflow_hs.compiler.native.driver import Action, Place, Row, Table, head_bytes
 from tensorflow_hs.compiler.native.heap import Heap
 from tensorflow_hs.compiler.ownership import LINE
-from tensorflow_hs.compiler.program import Branch, Check, Loop, Native, Program, Routine, Step, walk
+from tensorflow_hs.compiler.program import Branch, Check, Loop, Native, Program, Read, Routine, Step, Write, walk
 from tensorflow_hs.compiler.sizes import parts_of, same, typical, value_at, varies
 from tensorflow_hs.compiler.views import SMALL, Buffer, View
 from tensorflow_hs.graph.dtypes import Array
+from tensorflow_hs.running.resources import Cell
 
 _SCRATCH, _CONSTANTS, _ARGUMENTS = 1, 2, 3  # registers
 _LAUNCH = 256  # what running a kernel costs besides its work, in the driver's fuel
@@ -23,7 +24,7 @@ _LAUNCH = 256  # what running a kernel costs besides its work, in the driver's f
 
 @dataclass(frozen=True)
 class Linked:
-    """Call `function(sizes, scratch, constants, *arguments)`, with `scratch_bytes` of scratch on a cache line."""
+    """Call `function(sizes, scratch, constants, *arguments, *variables)`, with `scratch_bytes` of scratch."""
 
     function: Callable[..., None]
     scratch_bytes: int
@@ -42,7 +43,8 @@ def link(native: Native, sizes: int) -> Linked:
         else:
             linker.places[buffer] = Place(_ARGUMENTS + len(arguments))
             arguments.append(buffer)
-    linker.registers = _ARGUMENTS + len(arguments)
+    linker.cells = {cell: Place(at) for at, cell in enumerate(native.cells, _ARGUMENTS + len(arguments))}
+    linker.registers = _ARGUMENTS + len(arguments) + len(linker.cells)
     linker.block(native.steps)
     head = _room(head_bytes(linker.registers, linker.rows))
     for row in linker.rows:
@@ -66,6 +68,7 @@ def _may_overwrite(step: Step, old: Buffer, new: Buffer) -> bool:
 class _Linker:
     def __init__(self) -> None:
         self.places: dict[Buffer, Place] = {}
+        self.cells: dict[Cell, Place] = {}
         self.rows: list[Row] = []
         self.heap, self.registers = Heap(), 0
 
@@ -104,6 +107,12 @@ class _Linker:
                 self.add(Row(step.kernel, step.kernel.tasks, [*map(self.place, step.inputs), *outputs]))
         elif isinstance(step, Check):
             self.add(Row(Action.CHECK, 0, [*map(self.place, step.inputs)], report=partial(_report, step)))
+        elif isinstance(step, Read):
+            self.add(Row(Action.COPY, step.outputs[0].nbytes, [self.places[step.outputs[0]], self.cells[step.cell]]))
+        elif isinstance(step, Write):
+            self.add(
+                Row(Action.COPY, step.inputs[0].buffer.nbytes, [self.cells[step.cell], self.place(step.inputs[0])])
+            )
         elif isinstance(step, Branch):
             self.branch(step)
         else:
