@@ -82,10 +82,10 @@ def generalised(a: Shape, b: Shape) -> Shape:
 
 def broadcast(a: Shape, b: Shape) -> Shape:
     """The shape that numpy's broadcasting gives."""
-    if a == b or b == ():
-        return a
     if a is None or b is None:
         return None
+    if b == () or (len(a) == len(b) and a == b):
+        return a
     rank = max(len(a), len(b))
     sizes = []
     for m, n in zip((1,) * (rank - len(a)) + a, (1,) * (rank - len(b)) + b):

@@ -26,6 +26,7 @@ from tensorflow_hs.ops.losses import SparseSoftmaxCrossEntropyWithLogits
 from tensorflow_hs.ops.ranges import Range
 from tensorflow_hs.ops.reductions.statistics import ArgMax, ArgMin, Mean
 from tensorflow_hs.ops.reductions.sums import Sum, accumulator
+from tensorflow_hs.ops.scatters import Coordinates, GatherNd, ScatterNd, TensorScatterAdd, TensorScatterUpdate
 from tensorflow_hs.ops.shapes import Shape, Size
 from tensorflow_hs.ops.slices import Pad, PadV2, Slice
 from tensorflow_hs.ops.softmax import LogSoftmax
@@ -156,6 +157,43 @@ def _gather(op: GatherV2, x: Any, indices: Any, axis: Any) -> Any:
 def _segment_sum(_: Op, x: Any, ids: Any, count: Any) -> Any:
     zeros = x.zeros((count.item(), *x.shape[ids.ndim :]))
     return Provided((ids.astype(np.int64) < count.item()).all(), zeros.with_added(ids, x))
+
+
+def _as_rows(op: Coordinates, x: Any, indices: Any) -> tuple[Any, Any, Any]:
+    """Whether all the coordinates are in bounds; `x` with the axes that they index as one; and each one's row of it."""
+    depth = indices.shape[-1]
+    _need(op.bad_indices_policy != "IGNORE" and x.size and indices.size)
+    fits, places = np.True_, 0
+    for axis, size in enumerate(x.shape[:depth]):
+        coordinates = indices[..., axis].astype(np.int64)
+        fits, places = _in_bounds(coordinates, size) & fits, coordinates + places * size
+    return fits, x.reshape(-1, *x.shape[depth:]), places
+
+
+@rule(GatherNd)
+def _gather_nd(op: GatherNd, x: Any, indices: Any) -> Any:
+    fits, table, places = _as_rows(op, x, indices)
+    return Provided(fits, table.rows(places))
+
+
+@rule(TensorScatterAdd)
+def _scatter_add(op: Coordinates, x: Any, indices: Any, updates: Any) -> Any:
+    fits, table, places = _as_rows(op, x, indices)
+    return Provided(fits, table.with_added(places, updates).reshape(x.shape))
+
+
+@rule(ScatterNd)
+def _scatter(op: ScatterNd, indices: Any, updates: Any, shape: Any) -> Any:
+    return _scatter_add(op, updates.zeros(shape.tolist()), indices, updates)
+
+
+@rule(TensorScatterUpdate)
+def _replace_one(op: TensorScatterUpdate, x: Any, indices: Any, updates: Any) -> Any:
+    """As a loop does, to fill an array step by step."""
+    fits, table, places = _as_rows(op, x, indices)
+    _need(places.size == 1)
+    is_place = _count_to(table.shape[0], x).reshape(-1, *[1] * (table.ndim - 1)) == places.reshape(())
+    return Provided(fits, np.where(is_place, updates.reshape(table.shape[1:]), table).reshape(x.shape))
 
 
 @rule(Slice)
