@@ -1,7 +1,8 @@
 """The long campaign: `make fuzz`, or `python -m tests.fuzz --help`.
 
-It holds drawn programs on every engine against the reference engine, and puts drawn uses of each op through
-`check_op`. It goes on after a fault, and prints the shortest script that it met for each kind.
+It holds drawn programs on every engine against the reference engine, and their loops, branches and transformations
+against plain Python. It puts drawn uses of each op through `check_op`. It goes on after a fault, and prints the
+shortest script that it met for each kind.
 """
 
 import argparse
@@ -49,7 +50,7 @@ class Campaign:
             if kind not in self.faults or len(source) < len(self.faults[kind][1]):
                 self.faults[kind] = message, source
 
-    def batch(self, number, shares):
+    def batch(self, number, shares, functions):
         """Every other batch has only a few ops, so that rare ones meet each other."""
         chance = random.Random(number)
         ops = chance.sample(drawable(None), 12) + ["Add", "Mul"] * 2 if number % 2 else None
@@ -62,7 +63,7 @@ class Campaign:
             deadline=None,
             suppress_health_check=list(HealthCheck),
         )
-        @given(testing.programs(ops=ops))
+        @given(testing.programs(ops=ops, functions=chance.random() < functions))
         def check(program):
             if hash(program.source) not in self.seen:
                 self.seen.add(hash(program.source))
@@ -86,7 +87,9 @@ class Campaign:
         script.names["check_op"] = testing.check_op
         self.counts["uses of ops"] += 1
         is_finite = all(is_moderate(replace(use, output=at).try_on(use.arrays)) for at in range(use.op.outputs or 1))
-        for order in (2, 1, 0) if is_finite and bears_gradients(use.kind) and claims_the_derivative(use.op) else (0,):
+        for order in (
+            (2, 1, 0) if is_finite and bears_gradients(use.kind, 1) and claims_the_derivative(use.op) else (0,)
+        ):
             with self.noting_faults(source := f"{check}order={order})"), contextlib.suppress(NotSmoothError):
                 try:
                     script.evaluate(source)
@@ -107,6 +110,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=int, default=50_000, help="how many different programs to run")
     parser.add_argument("--uses", type=int, default=30, help="how many uses of each op to look for")
+    parser.add_argument("--functions", type=float, default=0.25, help="the share of programs of loops and the like")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stops early after this long")
     for engine, share in SHARES.items():
@@ -123,7 +127,7 @@ def main():
             if time.monotonic() < end:
                 campaign.check_use(kind, chance)
         while campaign.counts["programs"] < options["programs"] and time.monotonic() < end:
-            campaign.batch(number := number + 1, shares)
+            campaign.batch(number := number + 1, shares, options["functions"])
             print(dict(campaign.counts), end="\r", file=sys.stderr)
     campaign.report()
     return bool(campaign.faults)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, final
 
 from hypothesis import note
 from hypothesis import strategies as st
 
 from tensorflow_hs.building.monad import Build, run_build
+from tensorflow_hs.graph.dtypes import Array
 from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.session.monad import Session
+from tensorflow_hs.testing.forms import Forms
+from tensorflow_hs.testing.script import Script
 from tensorflow_hs.testing.statements import Statements
+from tensorflow_hs.testing.unrolled import Unrolled
 from tensorflow_hs.testing.uses import OpLike, drawable
 
 
@@ -56,31 +60,80 @@ def graph_states(draw: st.DrawFn) -> GraphState:
     return found
 
 
+Oracle = Callable[[Mapping[int, Sequence[Array]]], Any]
+"""Takes what the random op on each line of a script drew. Gives the right result, or None if that is not defined."""
+
+
 @final
 class Program:
-    """A drawn program. `source` is a script that stands alone, and `action` is what that script runs."""
+    """A program that `programs` drew. Printing it shows its source.
 
-    def __init__(self, action: Session[Any], source: str) -> None:
+    Attributes:
+        action: The `Session` action, which gives a list of all that the program fetched.
+        source: A Python script that stands alone: it runs that action, and prints the result.
+
+    Example:
+        >>> import hypothesis, tensorflow_hs as hs
+        >>> program = hypothesis.find(programs(), lambda program: True)
+        >>> "hs.run_session(program(), seed=0)" in program.source
+        True
+    """
+
+    def __init__(self, action: Session[Any], source: str, oracle: Oracle | None = None) -> None:
         self.action = action
         self.source = source
+        self.oracle = oracle
 
     def __repr__(self) -> str:
         return f"\n{self.source}"
 
 
-def programs(*, ops: Iterable[OpLike] | None = None) -> st.SearchStrategy[Program]:
-    """Programs that build, assign, differentiate and run, and give a list of all that they fetched."""
+def programs(*, ops: Iterable[OpLike] | None = None, functions: bool | None = None) -> st.SearchStrategy[Program]:
+    """A strategy for whole programs, which build a graph, assign, differentiate and run. Give one to a check.
+
+    Args:
+        ops: The ops to make expressions of, as for `tensors`. A few others, such as `Mul` and `Sum`, join those up.
+        functions: Whether the programs are made of loops, branches and transformations such as `grad` and `vmap`,
+            nested in each other. By default about a quarter are.
+
+    Raises:
+        ValueError: If no inputs can be found for one of `ops`.
+
+    Example:
+        >>> from hypothesis import given, settings
+        >>> @settings(max_examples=3, deadline=None)
+        ... @given(programs(ops=["Add", "Tanh"]))
+        ... def test_the_engines_agree(program):
+        ...     hs.testing.check_engines_agree(program, ["reference", "auto"])
+    """
     kinds = drawable(ops)
 
     @st.composite
     def programs(draw: st.DrawFn) -> Program:
-        lines = Statements(draw, kinds)
-        if draw(st.integers(0, 15)):
-            lines.some(
-                [lines.render, lines.gradient, lines.assign, lines.run, lines.minimize, lines.render, lines.group]
-            )
-        lines.run(is_last=True)
-        text = lines.script.text("Session", "program", f"[{', '.join(lines.results)}]")
-        return Program(lines.script.define(text, "program")(), f"{text}\nprint(hs.run_session(program(), seed=0))\n")
+        has_functions = draw(st.integers(0, 3)) == 3 if functions is None else functions
+        return _of_functions(Forms(draw, kinds)) if has_functions else _flat(Statements(draw, kinds))
 
     return programs()
+
+
+def _flat(lines: Statements) -> Program:
+    if lines.draw(st.integers(0, 15)):
+        lines.some([lines.render, lines.gradient, lines.assign, lines.run, lines.minimize, lines.render, lines.group])
+    lines.run(is_last=True)
+    return _program(lines.script, lines.script.text("Session", "program", f"[{', '.join(lines.results)}]"))
+
+
+def _of_functions(lines: Forms) -> Program:
+    script, feeds = lines.script, lines.feeds
+    text = script.text("Session", "program", lines.program())
+
+    def oracle(draws: Mapping[int, Sequence[Array]]) -> Any:
+        library = Unrolled(feeds.values(), draws)
+        result = library.perform(script.define(text, "program", library)())
+        return result if library.is_finite else None
+
+    return _program(script, text, oracle)
+
+
+def _program(script: Script, text: str, oracle: Oracle | None = None) -> Program:
+    return Program(script.define(text, "program")(), f"{text}\nprint(hs.run_session(program(), seed=0))\n", oracle)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from hypothesis import note
@@ -24,6 +24,8 @@ from tensorflow_hs.testing.guesses import DTYPES, Sizes
 from tensorflow_hs.testing.script import Script, array_source
 from tensorflow_hs.testing.smoothness import bears_gradients, is_smooth, is_smooth_at
 from tensorflow_hs.testing.uses import OpLike, Use, drawable, find_use, is_moderate
+
+T = TypeVar("T")
 
 DEPTH = 3
 OPS_TRIED = 6  # for one place in an expression, before a leaf goes there
@@ -73,6 +75,13 @@ class Expressions:
         self.draw, self.ops, self.smooth = draw, ops, smooth
         self.script = Script()
 
+    def pick(self, choices: Sequence[T]) -> T:
+        return choices[self.draw(st.integers(0, len(choices) - 1))]
+
+    def latest(self, names: Sequence[T]) -> T:
+        """One of them, which shrinks to the last: the likeliest to matter, and the one that lets earlier lines go."""
+        return self.pick(names[::-1])
+
     def leaf(self, like: Array) -> Term:
         return constant(like if self.draw(st.booleans()) else self.draw(arrays(like.dtype, like.shape)))
 
@@ -83,7 +92,7 @@ class Expressions:
             for turn in range(OPS_TRIED):
                 kind = self.ops[(first + turn * 37) % len(self.ops)]  # a stride, since neighbours fail alike
                 use = find_use(kind, like.dtype, like.shape, seed + turn, exactly)
-                if use and (not self.smooth or is_smooth(use)):
+                if use and self.allows(use):
                     term = self._applied(use, [constant(x) for x in use.arrays])
                     if term and (not exactly or term.type.shape == like.shape):
                         return self._grown(use, term, depth)
@@ -99,6 +108,9 @@ class Expressions:
                 if grown and grown.value.shape == term.value.shape and self.accepts(grown, term):
                     inputs, term = tried, grown
         return term
+
+    def allows(self, use: Use) -> bool:
+        return not self.smooth or is_smooth(use)
 
     def accepts(self, grown: Term, before: Term) -> bool:
         return grown.type.shape == before.type.shape
@@ -127,7 +139,7 @@ class Expressions:
             value,
             any(x.varies for x in inputs),
             flows,
-            not flows or (bears_gradients(use.kind) and all(x.has_gradient for x in inputs)),
+            not flows or (bears_gradients(use.kind, 1) and all(x.has_gradient for x in inputs)),
         )
 
     def fresh(self, dtype: DType, shape: Sizes) -> Array:

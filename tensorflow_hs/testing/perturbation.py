@@ -18,11 +18,12 @@ import numpy as np
 from tensorflow_hs.engines.interface import Executable
 from tensorflow_hs.engines.reference import Folded, ReferenceEngine
 from tensorflow_hs.graph.dtypes import INEXACT, STRING, Array
+from tensorflow_hs.graph.function import ControlFlow
 from tensorflow_hs.graph.op import Effect, Op
-from tensorflow_hs.graph.records import NodeDef, node_name, spell
+from tensorflow_hs.graph.records import NodeDef, node_name
 from tensorflow_hs.graph.state import NodeTable
 from tensorflow_hs.ops.assignment import Declaration
-from tensorflow_hs.running.evaluate import evaluate
+from tensorflow_hs.running.evaluate import evaluate, run_control_flow
 from tensorflow_hs.running.plan import Plan
 from tensorflow_hs.running.resources import Cell, Handle, Resources
 from tensorflow_hs.running.streams import Random
@@ -73,27 +74,45 @@ class _ShakenFold(Folded):
         with self.resources.lock, np.errstate(all="ignore"):
             for node in self.plan.nodes:
                 op, inputs = node.definition, [values[name] for name in node.operands]
-                arrays = [x.array if isinstance(x, Cell) else x for x in inputs]
+                outputs, is_open = self._shaken(node, inputs)
                 is_open = (
-                    isinstance(op, Random)
+                    is_open
                     or not left_open.isdisjoint(node.operands)
                     or any(isinstance(x, Handle) and x in variables for x in inputs)
-                    or not all(np.isfinite(x).all() for x in arrays if _is_inexact(x))
-                    or gets_wrong(node, arrays)
                 )
                 if is_open and op.effect is Effect.WRITE:
-                    variables.add(inputs[0])
-                for index, y in enumerate(evaluate(node, inputs, self.resources)):
-                    values.setdefault(spell(node.name, index), self.engine.shake(op, arrays, y))
+                    variables.update(inputs[at] for at in (op.written if isinstance(op, ControlFlow) else [0]))
+                for name, y in zip(node.outputs, outputs):
+                    values.setdefault(name, y)
                     if node.name in raced:
                         variables.add(y)
                     if is_open:
-                        left_open.add(spell(node.name, index))
+                        left_open.add(name)
             spoiled = left_open if self.engine.spoils else ()
             return [
                 self.engine.spoil(values[name]) if name in spoiled else values[name].copy()
                 for name in self.plan.fetches
             ]
+
+    def _shaken(self, node: NodeDef, inputs: Sequence[Any]) -> tuple[list[Any], bool]:
+        """The node's outputs, and whether TensorFlow leaves them open. A loop or a branch is shaken node by node."""
+        op = node.definition
+        if isinstance(op, ControlFlow):
+            flags = set()
+
+            def step(inner: NodeDef, given: list[Any]) -> list[Any]:
+                outputs, is_open = self._shaken(inner, given)
+                flags.add(is_open)
+                return outputs
+
+            return run_control_flow(node, op, inputs, lambda graph, given: graph.fold(step, given)), any(flags)
+        arrays = [x.array if isinstance(x, Cell) else x for x in inputs]
+        is_open = (
+            isinstance(op, Random)
+            or not all(np.isfinite(x).all() for x in arrays if _is_inexact(x))
+            or gets_wrong(node, arrays)
+        )
+        return [self.engine.shake(op, arrays, y) for y in evaluate(node, inputs, self.resources)], is_open
 
 
 def _is_inexact(x: object) -> TypeGuard[Array]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
@@ -15,20 +16,22 @@ from tensorflow_hs.errors import Error
 from tensorflow_hs.graph.dtypes import INEXACT, Array
 from tensorflow_hs.monad.action import Action, checked
 from tensorflow_hs.running.plan import NodeRun
+from tensorflow_hs.running.streams import Random
 from tensorflow_hs.session.monad import Session
 from tensorflow_hs.session.opening import OpenSession
 from tensorflow_hs.session.runtime import SessionOptions
-from tensorflow_hs.testing.actions import Program
+from tensorflow_hs.testing.actions import Oracle, Program
 from tensorflow_hs.testing.closeness import as_result, difference, tolerance_of
 from tensorflow_hs.testing.engines import installed_engines, session_on
 from tensorflow_hs.testing.gaps import may_refuse
 from tensorflow_hs.testing.perturbation import shaken_session
+from tensorflow_hs.testing.unrolled import line_of
 
 ProgramLike = Program | Session[Any] | Build[Any]
 Outcome = dict[str, object]
 """Each part of a result by its place, such as "result[0]['loss']"."""
 
-Verdict = Literal["the same", "differed where it may", "refused what it lacks"]
+Verdict = Literal["the same", "differed where it may", "refused what it lacks", "met NaN or infinity"]
 
 SHAKES = 12
 
@@ -64,8 +67,10 @@ def verdicts(program: ProgramLike, engines: Sequence[str]) -> dict[str, Verdict]
     """How each later engine stands to the first. It raises for one that disagrees."""
     found: dict[str, Verdict] = {}
     first, wanted = "", Outcome()
+    oracle, runs = program.oracle if isinstance(program, Program) else None, list[NodeRun]()
+    traced = {"reference": _outcome(program, session_on("reference", tracer=runs.append))} if oracle else {}
     for name in engines:
-        got = _outcome(program, session_on(name))
+        got = traced.get(name) or _outcome(program, session_on(name))
         if isinstance(error := got["the outcome"], Error):
             if name == "tensorflow" and _is_a_known_gap(error, program):
                 found[name] = "refused what it lacks"
@@ -83,7 +88,29 @@ def verdicts(program: ProgramLike, engines: Sequence[str]) -> dict[str, Verdict]
             if change := _first_difference(got, wanted, shaken):
                 raise AssertionError(f"The engines {name!r} and {first!r} differ in {change}.{_script(program)}")
             found[name] = "differed where it may"
+    if oracle:
+        found["unrolled"] = _verdict_of_the_oracle(program, oracle, traced["reference"], runs)
     return found
+
+
+def _verdict_of_the_oracle(program: ProgramLike, oracle: Oracle, got: Outcome, runs: Sequence[NodeRun]) -> Verdict:
+    """Holds what the reference engine gave against the unrolled program, which is given the same random numbers."""
+    draws: dict[int, list[Array]] = defaultdict(list)
+    for run in runs:
+        if isinstance(run.node.definition, Random):
+            draws[line_of(run.node)].append(run.outputs[0])
+    drawn = [x.tobytes() for each in draws.values() for x in each if x.size]
+    if len(set(drawn)) < len(drawn):
+        raise AssertionError(f"Two draws gave the same random numbers.{_script(program)}")
+    if (result := oracle(draws)) is None:
+        return "met NaN or infinity"
+    if not _first_difference(wanted := _parts(result), got):
+        return "the same"
+    shaken = [_outcome(program, shaken_session(turn, spoils=False)) for turn in range(SHAKES)]
+    if change := _first_difference(wanted, got, shaken):
+        text = "With plain Python for its loops, branches and transformations, the program gives another result"
+        raise AssertionError(f"{text}. That and ours differ in {change}.{_script(program)}")
+    return "differed where it may"
 
 
 def _is_a_known_gap(error: Error, program: ProgramLike) -> bool:

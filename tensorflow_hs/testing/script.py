@@ -23,6 +23,7 @@ from tensorflow_hs.testing.guesses import fields_of
 from tensorflow_hs.testing.uses import Use, remembered
 
 hs = importlib.import_module("tensorflow_hs")  # a script sees the public names, as a user does
+_FIRST_LINE = "import numpy as np, tensorflow_hs as hs"
 
 
 def dtype_source(dtype: DType) -> str:
@@ -89,19 +90,14 @@ class Script:
         return name
 
     def text(self, kind: str, function: str, result: str) -> str:
-        head = [
-            "import numpy as np, tensorflow_hs as hs",
-            *self.imports.values(),
-            f"@hs.{kind}.do",
-            f"def {function}():",
-        ]
+        head = [_FIRST_LINE, *self.imports.values(), f"@hs.{kind}.do", f"def {function}():"]
         return "\n".join([*head, *(f"    {line}" for line in [*self.lines, f"return {result}"])])
 
-    def define(self, text: str, function: str) -> Any:
+    def define(self, text: str, function: str, library: object = hs) -> Any:
         """Runs the text. Its imports become blank lines, so that an error's line number is still the script's."""
-        skipped = set(self.imports.values())
+        skipped = {_FIRST_LINE, *self.imports.values()}
         code = "\n".join("" if line in skipped else line for line in text.splitlines())
-        namespace = dict(self.names)
+        namespace: dict[str, Any] = {"np": np, "hs": library, **self.names}
         exec(compile(code, "<script>", "exec"), namespace)
         return namespace[function]
 

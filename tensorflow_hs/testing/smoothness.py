@@ -20,8 +20,8 @@ STEEPEST = 30.0
 
 
 @remembered
-def bears_gradients(kind: type[Op] | Op) -> bool:
-    """Whether an op has a gradient for all its float inputs, which runs on any numbers that it takes itself.
+def bears_gradients(kind: type[Op] | Op, order: int) -> bool:
+    """Whether an op has gradients up to `order` for all its float inputs, which run on any numbers that it takes.
 
     Any other failure of its gradient is a fault, and so is left for a test to find.
     """
@@ -30,7 +30,7 @@ def bears_gradients(kind: type[Op] | Op) -> bool:
     if use is None:
         return (kind if isinstance(kind, type) else type(kind)).gradient is not Op.gradient
     try:
-        trial = Trial(lambda *xs: apply_many(use.op, *xs), use.arrays).differentiate(1)
+        trial = Trial(lambda *xs: apply_many(use.op, *xs), use.arrays).differentiate(order)
         trial.run_all()
     except Error as error:
         return "has no gradient" not in error.message
@@ -84,7 +84,7 @@ def is_smooth(use: Use) -> bool:
     floats = _floats(use.arrays)
     if not (floats and _floats([use.result(use.arrays)]) and claims_the_derivative(use.op)):
         return False
-    if not (bears_gradients(use.kind) and is_smooth_at(use, use.arrays)):
+    if not (bears_gradients(use.kind, 1) and is_smooth_at(use, use.arrays)):
         return False
     for level in (0.0, 0.5, 1.0):
         tied = [np.full_like(x, level) if at in floats else x for at, x in enumerate(use.arrays)]

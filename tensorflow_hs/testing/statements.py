@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from hypothesis import strategies as st
@@ -14,8 +13,6 @@ from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.testing.expressions import DEPTH, Expressions, Term, arrays, dtypes, shapes
 from tensorflow_hs.testing.script import array_source, dtype_source
-
-T = TypeVar("T")
 
 _SCOPES = ["a", "b"]
 _MINIMIZERS = ["hs.gradient_descent(0.125)", "hs.momentum(0.125)", "hs.adam(0.125, epsilon=0.125)"]
@@ -33,13 +30,6 @@ class Statements(Expressions):
         self.variables: list[str] = []
         self.writes: list[str] = []
         self.results: list[str] = []
-
-    def pick(self, choices: Sequence[T]) -> T:
-        return choices[self.draw(st.integers(0, len(choices) - 1))]
-
-    def latest(self, names: Sequence[T]) -> T:
-        """One of them, which shrinks to the last: the likeliest to matter, and the one that lets earlier lines go."""
-        return self.pick(names[::-1])
 
     def bind(self, letter: str, action: str, pattern: str = "{}") -> str:
         """Adds a line, perhaps under a scope, a device or control dependencies."""

@@ -165,6 +165,16 @@ def test_engines_may_differ_by_what_rounding_can_do_and_no_more(monkeypatch):
         testing.check_engines_agree(hs.run(hs.floor(hs.sqrt(10.0))), ["reference", "auto"])
 
 
+def test_rounding_in_the_body_of_a_loop_counts_too(monkeypatch):
+    def floor_of_the_root(x):
+        return hs.run(hs.scan(lambda c, _: (hs.floor(hs.sqrt(c)), None), x, length=1)[0])
+
+    monkeypatch.setattr(Stepwise, "__call__", lambda self, feeds: [np.array(2, np.float32)])
+    testing.check_engines_agree(floor_of_the_root(9.0), ["reference", "auto"])
+    with pytest.raises(AssertionError, match=r"2.0 against 3.0"):
+        testing.check_engines_agree(floor_of_the_root(10.0), ["reference", "auto"])
+
+
 @pytest.mark.oracle
 def test_tensorflow_is_let_off_only_what_depends_on_a_random_op(tf, monkeypatch):
     noisy = hs.Session.build(hs.random_normal([2])).bind(

@@ -45,7 +45,7 @@ def assert_found(hunt, message):
 
 
 def of_programs(*engines):
-    return HUNT(given(testing.programs())(lambda program: testing.check_engines_agree(program, engines)))
+    return HUNT(given(testing.programs(functions=False))(lambda program: testing.check_engines_agree(program, engines)))
 
 
 def of_expressions(*ops):

@@ -1,3 +1,4 @@
+import contextlib
 import re
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
-from hypothesis.errors import NoSuchExample
+from hypothesis.errors import Flaky, NoSuchExample
 
 import tensorflow_hs as hs
 from tensorflow_hs import testing
@@ -106,7 +107,7 @@ def test_an_op_is_differentiated_unless_it_has_no_gradient_for_some_inputs():
             return []
 
     ops = [BUILT_IN["Tanh"], Broken, Cube, BUILT_IN["Zeta"], BUILT_IN["MatrixDeterminant"]]
-    assert [bears_gradients(op) for op in ops] == [True, True, False, False, False]
+    assert [bears_gradients(op, 1) for op in ops] == [True, True, False, False, False]
 
 
 @pytest.mark.parametrize(
@@ -204,9 +205,43 @@ def test_from_type_knows_our_types(action, tensor, state):
     assert isinstance(tensor, hs.Tensor)
 
 
-@given(testing.programs())
+@given(testing.programs(functions=False))
 def test_the_numpy_engines_agree_on_programs(program):
     testing.check_engines_agree(program, ["reference", "auto", "hot-numpy"])
+
+
+@pytest.mark.slow
+@FEW
+@given(testing.programs(functions=True))
+def test_loops_branches_and_transformations_give_what_plain_python_does(program):
+    testing.check_engines_agree(program, ["reference", "auto", "hot-numpy"])
+
+
+@pytest.mark.slow
+def test_every_form_is_drawn_by_default_and_some_in_the_body_of_another():
+    forms = [
+        "scan",
+        "scan_m",
+        "cond",
+        "cond_m",
+        "while_loop",
+        "while_loop_m",
+        "grad",
+        "vjp",
+        "jvp",
+        "vmap",
+        "assign",
+        "random_normal",
+    ]
+    missing = {rf"\n {{8,}}\S.*hs\.{form}\(" for form in forms}
+
+    def completes(program):
+        missing.difference_update([form for form in missing if re.search(form, program.source)])
+        return not missing
+
+    with contextlib.suppress(NoSuchExample, Flaky):  # it is no function of the program alone
+        find(testing.programs(ops=["Add"]), completes, settings=ANY_ONE)
+    assert not missing
 
 
 @pytest.mark.oracle
@@ -222,7 +257,9 @@ def test_an_op_that_fails_on_nan_gets_no_input_that_varies():
 
     with pytest.raises(NoSuchExample):
         find(
-            testing.programs(ops=["HistogramFixedWidth"]), bins_a_variable, settings=settings(ANY_ONE, max_examples=60)
+            testing.programs(ops=["HistogramFixedWidth"], functions=False),
+            bins_a_variable,
+            settings=settings(ANY_ONE, max_examples=60),
         )
 
 
@@ -237,7 +274,7 @@ def test_a_script_stands_alone_and_prints_what_its_action_gives():
     def is_rich(program):
         return all(word in program.source for word in ("Cube", "random_", "placeholder"))
 
-    program = find(testing.programs(ops=["Add", Cube]), is_rich, settings=ANY_ONE)
+    program = find(testing.programs(ops=["Add", Cube], functions=False), is_rich, settings=ANY_ONE)
     printed = subprocess.run([sys.executable, "-c", program.source], check=True, capture_output=True, text=True).stdout
     assert printed == f"{hs.run_session(program.action, seed=0)}\n"
     assert program.source in repr(program)

@@ -1,0 +1,89 @@
+"""Each bug is planted in what all the engines share, so only the unrolled program can show it."""
+
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import Phase, given, settings
+
+from tensorflow_hs import testing
+from tensorflow_hs.graph.op import BUILT_IN
+from tensorflow_hs.graph.typed_op import REMEMBERED
+from tensorflow_hs.testing.results import verdicts
+from tensorflow_hs.transforms import tracing
+
+pytestmark = pytest.mark.slow
+If, Scan, While = (BUILT_IN[name] for name in ("If", "Scan", "While"))
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Has a function stand in for a method. It takes the true method first."""
+
+    def plant(kind, name, wrong):
+        right = getattr(kind, name)
+        monkeypatch.setattr(kind, name, lambda *arguments: wrong(right, *arguments))
+
+    REMEMBERED.clear()
+    yield plant
+    REMEMBERED.clear()
+
+
+def found(*words, message="With plain Python", phases=(Phase.generate,)):
+    """The script that shows the bug. To save time, only programs that have these words are run."""
+
+    @settings(max_examples=400, report_multiple_bugs=False, phases=phases)
+    @given(testing.programs(ops=[], functions=True))
+    def hunt(program):
+        if all(re.search(word, program.source) for word in words):
+            verdicts(program, ["reference"])
+
+    with pytest.raises(AssertionError, match=message) as caught:
+        hunt()
+    return str(caught.value).partition("\n\n")[2]
+
+
+def test_a_scan_that_never_goes_backwards_is_shrunk_to_a_script_that_stands_alone(plant):
+    plant(Scan, "run", lambda run, self, *inputs: run(replace(self, reverse=False), *inputs))
+    script = found("reverse", phases=[Phase.generate, Phase.shrink])
+    assert len(script.splitlines()) <= 12, script
+    assert "array" in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+
+
+def test_a_gradient_that_forgets_what_a_loop_closes_over(plant):
+    def pull_back(right, self, *arguments):
+        return [x if at < self.carries else None for at, x in enumerate(right(self, *arguments))]
+
+    plant(While, "pull_back", pull_back)
+    found("while_loop", "grad")
+
+
+def test_a_tangent_that_takes_the_other_branch(plant):
+    def push_forward(right, self, inputs, tangents):
+        return right(self, inputs, tangents)[0], right(self, [*inputs[:-1], ~inputs[-1]], tangents)[1]
+
+    plant(If, "push_forward", push_forward)
+    found("cond", "jvp")
+
+
+def test_examples_that_all_take_the_branch_of_the_first(plant):
+    def vectorised(right, self, batch, inputs, wanted):
+        *arguments, test = inputs
+        first = test._replace(tensor=test.tensor[0], mapped=False) if test.mapped else test
+        return right(self, batch, [*arguments, first], wanted)
+
+    plant(If, "vectorised", vectorised)
+    found("cond", "vmap")
+
+
+def test_a_write_in_a_body_that_comes_before_a_read(monkeypatch):
+    monkeypatch.setattr(tracing, "run_order", list)
+    found("assign")
+
+
+def test_a_body_that_draws_the_same_at_each_step(plant):
+    plant(BUILT_IN["RandomUniform"], "perform", lambda right, *arguments: np.full_like(right(*arguments), 0.25))
+    found("random_uniform", message="Two draws gave the same")
