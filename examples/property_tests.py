@@ -64,7 +64,7 @@ def test_the_op_passes_what_the_built_in_ones_do() -> None:
 
 def check_in_programs(op: type[hs.Op]) -> None:
     @seeded
-    @given(testing.programs(ops=[op, "Add", "Mul"]))
+    @given(testing.programs(ops=[op, "Add", "Mul"], functions=False))
     def engines_agree(program: testing.Program) -> None:
         testing.check_engines_agree(program, ["reference", "auto", "hot-numpy"])
 

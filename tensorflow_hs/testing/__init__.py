@@ -11,9 +11,11 @@ with extra("testing"):
     from tensorflow_hs.testing.derivatives import NotSmoothError, check_gradients
     from tensorflow_hs.testing.expressions import feeds, tensors
     from tensorflow_hs.testing.graphs import assert_same_graph
+    from tensorflow_hs.testing.laws import check_laws
     from tensorflow_hs.testing.machine import SessionMachine
     from tensorflow_hs.testing.op_checks import check_op
     from tensorflow_hs.testing.results import assert_same_results, check_engines_agree
+    from tensorflow_hs.testing.rewrites import check_rewrite
 
 __all__ = [
     "NotSmoothError",
@@ -24,7 +26,9 @@ __all__ = [
     "builds",
     "check_engines_agree",
     "check_gradients",
+    "check_laws",
     "check_op",
+    "check_rewrite",
     "feeds",
     "graph_states",
     "programs",

@@ -22,10 +22,23 @@ from tensorflow_hs.testing.uses import OpLike, drawable
 def builds(
     result: st.SearchStrategy[Any] | None = None, *, ops: Iterable[OpLike] | None = None
 ) -> st.SearchStrategy[Build[Any]]:
-    """Actions that add placeholders, variables, tensors and writes, under scopes, devices and control dependencies.
+    """A strategy for actions that add placeholders, variables, tensors and writes to a graph.
 
-    Each gives a value from `result`, or by default the last thing that it made. It gives no node a name and takes
-    nothing from outside, so it runs from any state, any number of times.
+    Some are under scopes, devices and control dependencies. None names a node or takes one from outside, so each runs
+    from any state, any number of times.
+
+    Args:
+        result: A strategy for what the action gives. By default that is the last thing that it made.
+        ops: The ops to make its tensors of, as for `tensors`.
+
+    Example:
+        >>> import hypothesis, tensorflow_hs as hs
+        >>> from tensorflow_hs import testing
+        >>> @hypothesis.settings(max_examples=3, deadline=None)
+        ... @hypothesis.given(testing.builds())
+        ... def test_map_adds_no_node(action):
+        ...     testing.assert_same_graph(action.map(str), action)
+        >>> test_map_adds_no_node()
     """
     kinds = drawable(ops)
     if result is not None and not isinstance(result, st.SearchStrategy):
@@ -49,7 +62,18 @@ def builds(
 
 @st.composite
 def graph_states(draw: st.DrawFn) -> GraphState:
-    """The states that an action may find itself in: after others, and inside a scope, a device and dependencies."""
+    """A strategy for the states that an action may start from: after others, and in a scope, a device and dependencies.
+
+    Example:
+        >>> import hypothesis, tensorflow_hs as hs
+        >>> from tensorflow_hs import testing
+        >>> @hypothesis.settings(max_examples=3, deadline=None)
+        ... @hypothesis.given(testing.graph_states())
+        ... def test_a_placeholder_is_one_node(state):
+        ...     _, after = hs.run_build(hs.placeholder([]), state)
+        ...     assert len(after.rendered_node_defs) == len(state.rendered_node_defs) + 1
+        >>> test_a_placeholder_is_one_node()
+    """
     lines = Statements(draw, drawable(None))
     if draw(st.integers(0, 9)):
         lines.some([lines.placeholder, lines.variable, lines.render, lines.assign, lines.group, lines.flush])
@@ -74,9 +98,12 @@ class Program:
 
     Example:
         >>> import hypothesis, tensorflow_hs as hs
-        >>> program = hypothesis.find(programs(), lambda program: True)
-        >>> "hs.run_session(program(), seed=0)" in program.source
-        True
+        >>> from tensorflow_hs import testing
+        >>> @hypothesis.settings(max_examples=1, deadline=None)
+        ... @hypothesis.given(testing.programs())
+        ... def test_a_program_runs(program):
+        ...     assert hs.run_session(program.action), program.source
+        >>> test_a_program_runs()
     """
 
     def __init__(self, action: Session[Any], source: str, oracle: Oracle | None = None) -> None:
@@ -100,11 +127,13 @@ def programs(*, ops: Iterable[OpLike] | None = None, functions: bool | None = No
         ValueError: If no inputs can be found for one of `ops`.
 
     Example:
-        >>> from hypothesis import given, settings
-        >>> @settings(max_examples=3, deadline=None)
-        ... @given(programs(ops=["Add", "Tanh"]))
+        >>> import hypothesis
+        >>> from tensorflow_hs import testing
+        >>> @hypothesis.settings(max_examples=3, deadline=None)
+        ... @hypothesis.given(testing.programs(ops=["Add", "Tanh"]))
         ... def test_the_engines_agree(program):
-        ...     hs.testing.check_engines_agree(program, ["reference", "auto"])
+        ...     testing.check_engines_agree(program, ["reference", "auto"])
+        >>> test_the_engines_agree()
     """
     kinds = drawable(ops)
 

@@ -17,11 +17,11 @@ import numpy.typing as npt
 from tensorflow_hs.building.application import Application, inputs_first
 from tensorflow_hs.building.apply import apply_many
 from tensorflow_hs.building.constants import Const
-from tensorflow_hs.building.tensor import Tensor, Value
+from tensorflow_hs.building.tensor import Tensor
 from tensorflow_hs.errors import DTypeError, RunError
 from tensorflow_hs.graph.dtypes import INEXACT, Array
 from tensorflow_hs.testing.closeness import type_of_array
-from tensorflow_hs.testing.trial import Derivative, Function, Knowledge, Trial, direction, failing_as
+from tensorflow_hs.testing.trial import Derivative, Function, Input, Knowledge, Trial, direction, failing_as
 
 # By the bits of the coarsest float in the graph: the step, and the relative error that is allowed.
 _PRECISION = {64: (1e-5, 1e-6), 32: (3e-3, 5e-3), 16: (6e-2, 5e-2)}
@@ -30,21 +30,42 @@ MOST_OUTPUTS_TRIED = 5
 
 
 class NotSmoothError(AssertionError):
-    """Finite differences say nothing at this point: the function has a kink, a jump or a pole there."""
+    """A gradient cannot be checked at this point, because the function has a kink, a jump or a pole there.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> from tensorflow_hs import testing
+        >>> try:
+        ...     testing.check_gradients(hs.relu, [0.0])
+        ... except testing.NotSmoothError:
+        ...     print("try another point")
+        try another point
+    """
 
 
 def check_gradients(f: Function | Tensor, *arrays: npt.ArrayLike, order: int = 2) -> None:
-    """Checks the derivatives of `f` at these arrays, up to `order`, against finite differences in float64.
+    """Checks the gradients of a function, by its inputs and by its variables, against finite differences.
 
-    `f` takes a tensor for each array, and gives a tensor, a list of them, or a `Build` that gives either. Integer
-    arrays are passed as they are. If `f` mixes in float32 of its own, it is checked in float32, more loosely.
-    In place of both, an expression such as `tensors(differentiable=True)` draws is checked by its float constants.
+    The check is in float64. If `f` has float32 of its own, as a layer's weights are by default, it is in float32, and
+    less strict.
 
-    >>> import tensorflow_hs as hs
-    >>> check_gradients(lambda a, b: hs.square(a * b), [0.5, -1.5], 2.0)
-    >>> check_gradients(lambda a: a * hs.stop_gradient(a), [0.5, -1.5])  # doctest: +ELLIPSIS
-    Traceback (most recent call last):
-    AssertionError: Derivative 1 by input 0 is wrong at [1], where that is -1.5: `gradients` gives ...
+    Args:
+        f: Takes a tensor for each array, and gives a tensor, a list of them, or a `Build` that gives either. Or an
+            expression, such as `tensors(differentiable=True)` draws, which is checked by its float constants.
+        arrays: The point to check at. Integers are passed on, and have no gradient.
+        order: How many derivatives to check: 2 includes the gradient of the gradient.
+
+    Raises:
+        AssertionError: With the element whose gradient is most wrong.
+        NotSmoothError: If finite differences say nothing at this point.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> from tensorflow_hs import testing
+        >>> testing.check_gradients(lambda a, b: hs.square(a * b), [0.5, -1.5], 2.0)
+        >>> testing.check_gradients(lambda a: a * hs.stop_gradient(a), [0.5, -1.5])  # doctest: +ELLIPSIS
+        Traceback (most recent call last):
+        AssertionError: Derivative 1 by input 0 is wrong at [1], where that is -1.5: `gradients` gives ...
     """
     if order < 1:
         raise ValueError(f"`order` counts derivatives, so it is 1 or more, but got {order}.")
@@ -52,7 +73,9 @@ def check_gradients(f: Function | Tensor, *arrays: npt.ArrayLike, order: int = 2
     with failing_as("For finite differences"):
         trial = precise_trial(function, given).differentiate(order)
         if not trial.derivatives:
-            raise ValueError("There is no gradient to check: `f` must take and give a float or complex tensor.")
+            raise ValueError(
+                "There is no gradient to check: `f` must give floats, and take some or read a variable of them."
+            )
         check_derivatives(trial)
 
 
@@ -103,7 +126,7 @@ def check_derivatives(trial: Trial, tolerance: float | None = None) -> None:
 class _Slopes:
     """The slope of one weighted sum as one input moves: by the gradient, and by running on both sides."""
 
-    def __init__(self, trial: Trial, derivative: Derivative, x: Value, gradient: Array, tolerance: float) -> None:
+    def __init__(self, trial: Trial, derivative: Derivative, x: Input, gradient: Array, tolerance: float) -> None:
         self.trial, self.derivative, self.x, self.gradient = trial, derivative, x, gradient
         self.weights = [trial.feeds[weight] for weight in derivative.weights]
         dtypes = {each.dtype for node in trial.nodes if node.op != "Const" for each in node.types}

@@ -153,11 +153,26 @@ def tensors(
     ops: Iterable[OpLike] | None = None,
     differentiable: bool = False,
 ) -> st.SearchStrategy[Expr]:
-    """Expressions over constants, which run without an error and give finite numbers. They shrink towards a constant.
+    """A strategy for expressions over constants, which run without an error and give finite numbers.
 
-    `dtype` and `shape` are values or strategies, and a size of None is drawn. `ops` names the ops to use, by class,
-    instance or type name; a field of your own op can list its values with `metadata={"examples": [...]}`.
-    `differentiable=True` keeps to ops that are smooth and not steep, so that `check_gradients` can take the result.
+    Args:
+        dtype: The dtype of each, or a strategy for it. By default it is drawn.
+        shape: The shape of each, or a strategy for it. A size of None is drawn, and by default the whole shape.
+        ops: The ops to use, each by its class, an instance or a type name such as "Add". By default, all our pure ops.
+            A field of your own op can list values to try, with `field(metadata={"examples": [...]})`.
+        differentiable: Whether to keep to ops that are smooth and not steep, so that `check_gradients` can take each.
+
+    Raises:
+        ValueError: If no inputs can be found for one of `ops`.
+
+    Example:
+        >>> import hypothesis, tensorflow_hs as hs
+        >>> from tensorflow_hs import testing
+        >>> @hypothesis.settings(max_examples=3, deadline=None)
+        ... @hypothesis.given(testing.tensors("float32", [None, 2]))
+        ... def test_two_transposes_cancel(x):
+        ...     testing.assert_same_results(hs.run(hs.transpose(hs.transpose(x))), hs.run(x))
+        >>> test_two_transposes_cancel()
     """
     kinds = drawable(ops)
     if dtype is None:
@@ -187,7 +202,21 @@ def tensors(
 
 @st.composite
 def feeds(draw: st.DrawFn, placeholders: Iterable[Tensor]) -> dict[Tensor, Array]:
-    """An array for each placeholder. All unknown sizes are one size, and all of unknown rank have one shape."""
+    """A strategy for the feeds of a run: a dict with an array of small numbers for each placeholder.
+
+    All the unknown sizes are one size, as a batch's are, and all placeholders of unknown rank have one shape.
+
+    Example:
+        >>> import hypothesis, tensorflow_hs as hs
+        >>> from tensorflow_hs import testing
+        >>> @hypothesis.settings(max_examples=3, deadline=None)
+        ... @hypothesis.given(hypothesis.strategies.data())
+        ... def test_relu_is_never_negative(data):
+        ...     with hs.open_session() as s:
+        ...         x = s.perform(hs.placeholder([None, 2]))
+        ...         assert (s.run(hs.relu(x), data.draw(testing.feeds([x]))) >= 0).all()
+        >>> test_relu_is_never_negative()
+    """
     size, whole = draw(sides), draw(shapes)
     found = {}
     for x in [placeholders] if isinstance(placeholders, Tensor) else placeholders:

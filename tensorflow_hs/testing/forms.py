@@ -13,10 +13,9 @@ from tensorflow_hs.testing.expressions import Term
 from tensorflow_hs.testing.guesses import Sizes
 from tensorflow_hs.testing.script import array_source, dtype_source
 
-MOST_FORMS = 6
 MOST_DEPTH = 4
 MOST_ORDER = 4
-MOST_COST = 40
+MOST_COST = 36
 _COUNTS = [2, 3, 1, 0, 2, 3]
 _COST_OF_AN_ORDER = 3
 
@@ -29,7 +28,7 @@ class Forms(Bodies):
         """How many times `gradients` is taken at the end."""
         self.scope.cost = _COST_OF_AN_ORDER**self.order
         self.written: dict[str, Term] = {}
-        self.forms_left = MOST_FORMS
+        self.forms_left = self.pick([1, 2, 2, 3, 3, 3, 4, 5])
 
     def program(self) -> str:
         """Draws all the lines, and gives the source of the result."""
@@ -87,7 +86,7 @@ class Forms(Bodies):
         scope, found = self.scope, list[Term]()
         for _ in range(4):
             may_nest = self.forms_left > 0 and scope.depth < MOST_DEPTH and scope.cost <= MOST_COST
-            kinds = [self.form] * may_nest * (1 if found else 2)
+            kinds = [self.form] * may_nest * (1 if found else 4)
             kinds += [self.write, self.noise, self.write, self.gradients] * scope.effects
             if not kinds or not self.draw(st.integers(0, len(kinds))):
                 break
@@ -210,16 +209,19 @@ class Forms(Bodies):
         given = self._shapes(0)
         operands, (test, *guarded) = [self.operand(shape) for shape in given], self._condition()
         shapes: Sequence[Sizes | None] = [None] * self.pick([1, 1, 2])
-        branches = []
+        branches, may_differ = [], self.one_in(6)
         for each in guarded:
             arguments = self.named(given, "a")
             terms = [*arguments, *[each] * self.one_in(3)]
-            with self.function(_joined(arguments), terms, effects=bool(suffix)) as f:
-                sources, shapes = self.results(shapes, terms)
+            with self.function(_joined(arguments), terms, effects=bool(suffix), cost=2) as f:
+                sources, shapes = self.results([None] if may_differ else shapes, terms)
                 self.line(f"return {_tupled(sources)}")
             branches.append(f)
         found = self.named([shape or () for shape in shapes])
         self._assign(_tupled(found), suffix, f"hs.cond{suffix}({', '.join([test, *branches, *operands])})")
+        if may_differ:  # in shape, and even in rank
+            self.line(f"{found[0].source} = hs.reduce_sum(hs.sin({found[0].source}))")
+            return [self.varying(found[0].source, ())]
         return found
 
     def _function_of(

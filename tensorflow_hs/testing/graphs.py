@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorflow_hs.building.monad import Build, run_build
 from tensorflow_hs.graph.attrs import key_of
+from tensorflow_hs.graph.function import FunctionGraph
 from tensorflow_hs.graph.records import NodeDef, node_name
 from tensorflow_hs.graph.state import GraphState
 from tensorflow_hs.testing.closeness import type_of_array
@@ -20,14 +21,19 @@ MOST_LINES = 40
 
 
 def assert_same_graph(a: Build[object], b: Build[object]) -> None:
-    """Checks that two actions build the same nodes, initializers and summaries, whatever the automatic names.
+    """Checks that two actions build the same nodes, initializers and summaries. Automatic names and order do not count.
 
-    >>> import tensorflow_hs as hs
-    >>> assert_same_graph(hs.placeholder([2]), hs.placeholder([3]))
-    Traceback (most recent call last):
-    AssertionError: The graphs differ:
-    - Placeholder#0 = Placeholder() dtype=float32 shape=(2,)
-    + Placeholder#0 = Placeholder() dtype=float32 shape=(3,)
+    Raises:
+        AssertionError: With the lines by which the graphs differ.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> from tensorflow_hs import testing
+        >>> testing.assert_same_graph(hs.placeholder([2]), hs.placeholder([3]))
+        Traceback (most recent call last):
+        AssertionError: The graphs differ:
+        - Placeholder#0 = Placeholder() dtype=float32 shape=(2,)
+        + Placeholder#0 = Placeholder() dtype=float32 shape=(3,)
     """
     states = [run_build(action)[1] for action in (a, b)]
     first, second = [_listing(state, list(state.rendered_node_defs.in_order)) for state in states]
@@ -40,13 +46,18 @@ def assert_same_graph(a: Build[object], b: Build[object]) -> None:
     raise AssertionError("\n".join(["The graphs differ:", *changes[:MOST_LINES], *more]))
 
 
-def _listing(state: GraphState, nodes: Sequence[NodeDef]) -> list[str]:
+def _numbered(nodes: Sequence[NodeDef]) -> dict[str, str]:
     counts: Counter[str] = Counter()
     names = {}
     for node in nodes:
         stem = _stem(node)
         names[node.name] = f"{stem}#{counts[stem]}" if node.automatic else node.name
         counts[stem] += 1
+    return names
+
+
+def _listing(state: GraphState, nodes: Sequence[NodeDef]) -> list[str]:
+    names = _numbered(nodes)
     return [
         *(_line(node, names) for node in nodes),
         *(f"initializer {names.get(name, name)}" for name in state.initialization_nodes),
@@ -75,6 +86,11 @@ def _line(node: NodeDef, names: Mapping[str, str]) -> str:
 
 
 def _show(value: object) -> str:
+    if isinstance(value, FunctionGraph):
+        nodes = [*value.parameters, *value.nodes]
+        names = _numbered(nodes)
+        results = [x and x.replace(node_name(x), names[node_name(x)], 1) for x in value.results]
+        return f"{{{'; '.join(_line(node, names) for node in nodes)}; return {results}}}"
     if not isinstance(value, np.ndarray):
         return str(value) if isinstance(value, np.dtype) else repr(value)
     more = f"...{_digest(key_of(value))}" if value.size > 8 else ""

@@ -38,11 +38,17 @@ class _PlannedError(Exception):
 
 
 class SessionMachine(RuleBasedStateMachine):
-    """Makes, writes and reads variables, with failures and rollbacks in between. After each step, every variable in
-    `session` must hold what `model` says.
+    """A hypothesis state machine that makes, writes and reads variables, with failures and rollbacks in between.
 
-    Run it with `TestSession = SessionMachine.TestCase`. A subclass may set `engine`, and add rules that draw from the
-    bundle `SessionMachine.variables`, act on `self.session` and update `self.model`.
+    After each step, every variable in `self.session` must hold what the dict `self.model` says. A subclass may set
+    `engine`, and add rules that draw from the bundle `SessionMachine.variables`, act on the session and update the
+    model. For pytest to find it, write `TestSession = SessionMachine.TestCase`.
+
+    Example:
+        >>> from hypothesis import settings, stateful
+        >>> from tensorflow_hs import testing
+        >>> brief = settings(max_examples=2, stateful_step_count=5, deadline=None)
+        >>> stateful.run_state_machine_as_test(testing.SessionMachine, settings=brief)
     """
 
     engine: ClassVar[str] = "auto"

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tensorflow_hs.graph.dtypes import STRING, Array
+from tensorflow_hs.graph.function import ControlFlow
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.running.plan import NodeRun
 from tensorflow_hs.running.streams import Random
@@ -37,16 +38,29 @@ def check_op(
     needs: Needs = None,
     engines: Sequence[str] = NUMPY_ENGINES,
 ) -> None:
-    """Checks a function of tensors as our own ops are checked. Each input is a strategy for arrays, or an array.
+    """Checks an op of yours, or any function of tensors, as our own ops are checked.
 
     - Each kernel returns the dtype that its op declares, gives the same answer twice, and leaves its inputs unchanged.
-    - The static shape fits the real one, and the results are the same, whether sizes and rank are known or not.
-      If `f` has to refuse unknown ones, say so with `needs="rank"` or `needs="sizes"`.
+    - The shape that was inferred fits the real one, and the results are the same whether or not sizes are known.
     - The engines agree.
-    - The derivatives up to `order` match finite differences. A drawn point where `f` is not smooth is let off.
+    - The gradients, by the inputs and by any variables, match finite differences.
 
-    >>> import tensorflow_hs as hs
-    >>> check_op(lambda a, b: hs.square(a) - b, np.float32([[1], [2]]), np.float32([3, 4]))
+    Args:
+        f: Takes a tensor for each input, and gives a tensor, a list of them, or a `Build` that gives either.
+        inputs: Each is an array, or a hypothesis strategy for arrays. At a drawn point where `f` is not smooth, the
+            gradients are not checked.
+        order: How many derivatives to check. Give 0 for an op that has no gradient.
+        tolerance: The relative error to allow, for an op that rounds worse than its dtype must.
+        needs: "rank" or "sizes", if `f` has to know that much of its inputs while the graph is built.
+        engines: Those to compare with "reference", by the names that `check_engines_agree` takes.
+
+    Raises:
+        AssertionError: With what differed, where, and by how much.
+
+    Example:
+        >>> import numpy as np, tensorflow_hs as hs
+        >>> from tensorflow_hs import testing
+        >>> testing.check_op(lambda a, b: hs.square(a) - b, np.float32([[1], [2]]), np.float32([3, 4]))
     """
     if not any(isinstance(x, st.SearchStrategy) for x in inputs):
         check_example(f, [as_result(x) for x in inputs], order, tolerance, needs, engines)
@@ -125,8 +139,8 @@ def _inspected(trial: Trial) -> dict[str, Array]:
 
 def _fault_in(run: NodeRun) -> str | None:
     op = run.node.definition
-    if not all(isinstance(x, np.ndarray) for x in (*run.inputs, *run.outputs)):
-        return None  # it passes a handle on
+    if isinstance(op, ControlFlow) or not all(isinstance(x, np.ndarray) for x in (*run.inputs, *run.outputs)):
+        return None  # the nodes in it are seen one by one, or it passes a handle on
     copies = [x.copy() for x in run.inputs]
     result = op.kernel(*copies)
     for at, (after, before) in enumerate(zip(copies, run.inputs)):

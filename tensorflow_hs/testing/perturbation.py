@@ -31,7 +31,7 @@ from tensorflow_hs.session.opening import OpenSession
 from tensorflow_hs.session.prepared import RunCache
 from tensorflow_hs.session.runtime import Runtime
 from tensorflow_hs.testing.gaps import gets_wrong
-from tensorflow_hs.testing.trial import direction
+from tensorflow_hs.testing.trial import direction, written_by
 
 
 class Shaken(ReferenceEngine):
@@ -73,15 +73,15 @@ class _ShakenFold(Folded):
         raced, variables = raced_variables(self.plan), self.engine.open_variables
         with self.resources.lock, np.errstate(all="ignore"):
             for node in self.plan.nodes:
-                op, inputs = node.definition, [values[name] for name in node.operands]
+                inputs = [values[name] for name in node.operands]
                 outputs, is_open = self._shaken(node, inputs)
                 is_open = (
                     is_open
                     or not left_open.isdisjoint(node.operands)
                     or any(isinstance(x, Handle) and x in variables for x in inputs)
                 )
-                if is_open and op.effect is Effect.WRITE:
-                    variables.update(inputs[at] for at in (op.written if isinstance(op, ControlFlow) else [0]))
+                if is_open:
+                    variables.update(inputs[at] for at in written_by(node))
                 for name, y in zip(node.outputs, outputs):
                     values.setdefault(name, y)
                     if node.name in raced:

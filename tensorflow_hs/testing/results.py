@@ -2,34 +2,24 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Unpack
+from collections.abc import Iterable, Sequence
+from typing import Literal, Unpack
 
 import numpy as np
-from returns.primitives.container import BaseContainer
 
-from tensorflow_hs.building.monad import Build
-from tensorflow_hs.building.tensor import Variable
-from tensorflow_hs.errors import Error
+from tensorflow_hs.errors import Error, RunError
 from tensorflow_hs.graph.dtypes import INEXACT, Array
-from tensorflow_hs.monad.action import Action, checked
 from tensorflow_hs.running.plan import NodeRun
 from tensorflow_hs.running.streams import Random
-from tensorflow_hs.session.monad import Session
-from tensorflow_hs.session.opening import OpenSession
 from tensorflow_hs.session.runtime import SessionOptions
 from tensorflow_hs.testing.actions import Oracle, Program
-from tensorflow_hs.testing.closeness import as_result, difference, tolerance_of
+from tensorflow_hs.testing.closeness import difference, tolerance_of
 from tensorflow_hs.testing.engines import installed_engines, session_on
 from tensorflow_hs.testing.gaps import may_refuse
+from tensorflow_hs.testing.outcomes import Outcome, ProgramLike, UnrunnableError, outcome_of, parts
 from tensorflow_hs.testing.perturbation import shaken_session
 from tensorflow_hs.testing.unrolled import line_of
-
-ProgramLike = Program | Session[Any] | Build[Any]
-Outcome = dict[str, object]
-"""Each part of a result by its place, such as "result[0]['loss']"."""
 
 Verdict = Literal["the same", "differed where it may", "refused what it lacks", "met NaN or infinity"]
 
@@ -37,25 +27,57 @@ SHAKES = 12
 
 
 def assert_same_results(a: ProgramLike, b: ProgramLike, **options: Unpack[SessionOptions]) -> None:
-    """Checks that two programs give the same up to rounding, or fail alike, each in a seeded session of its own.
+    """Checks that two programs give the same numbers up to rounding, or stop with the same kind of error.
 
-    >>> import tensorflow_hs as hs
-    >>> assert_same_results(hs.run([hs.constant([1, 2])]), hs.run([hs.constant([1, 3])]))
-    Traceback (most recent call last):
-    AssertionError: The programs differ in result[0]: 2 against 3, at [1] (1 of 2 elements differ).
+    Each runs in a session of its own, with the seed 0. If it gives tensors or variables, as a `Build` does, those are
+    run too, with made-up data for any placeholders. If it gives a write, the variables are compared afterwards.
+
+    Args:
+        a: A `Build`, a `Session` or a drawn `Program`.
+        b: Another.
+        options: Those of `open_session`, such as `engine`.
+
+    Raises:
+        AssertionError: With the first place where the results differ, or if a kernel crashes.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> from tensorflow_hs import testing
+        >>> testing.assert_same_results(hs.render(hs.add(1, 2)), hs.initialized_variable(3))
+        >>> testing.assert_same_results(hs.run([hs.constant([1, 2])]), hs.run([hs.constant([1, 3])]))
+        Traceback (most recent call last):
+        AssertionError: The programs differ in result[0]: 2 against 3, at [1] (1 of 2 elements differ).
     """
-    first, second = [_outcome(each, session_on(options.get("engine", "auto"), **options)) for each in (a, b)]
-    if text := _first_difference(first, second):
+    first, second = [outcome_of(each, session_on(options.get("engine", "auto"), **options)) for each in (a, b)]
+    for which, outcome, program in (("first", first, a), ("second", second, b)):
+        error = outcome["the outcome"]
+        # A crash in a kernel is not a way to fail that two programs can have in common.
+        if isinstance(error, UnrunnableError) or (isinstance(error, RunError) and error.__cause__):
+            raise _failure(f"In the {which} program", error, program) from error
+    if text := _first_difference(first, second) or _first_difference(second, first):
         raise AssertionError(f"The programs differ in {text}.{_script(a)}{_script(b)}")
 
 
 def check_engines_agree(program: ProgramLike, engines: Iterable[str] | None = None) -> None:
-    """Checks that each engine gives what the first one does. A drawn program must also run without an error.
+    """Checks that a program runs without an error on each engine, and gives what it does on the first.
 
-    Besides the engines of `open_session`, there are "hot" and "hot-numpy": "auto", compiling each plan at once to
-    machine code or to numpy. The default is all that are installed. A result may differ by as much as rounding moves
-    it. TensorFlow may refuse what its kernels are known to lack, such as empty tensors. Of what depends on a race, a
-    random op, NaN or infinity it need give only the dtype and shape.
+    A result may differ by as much as rounding can move it. TensorFlow may refuse what its kernels are known to lack,
+    such as empty tensors. Of what depends on a race, a random op, NaN or infinity it need give only the dtype and
+    shape. A drawn program of loops, branches and transformations must also give what it does with plain Python's
+    `for`, `while` and `if` in their place.
+
+    Args:
+        program: A `Session`, a drawn `Program`, or a `Build`, whose tensors are run as by `assert_same_results`.
+        engines: Two names or more; by default all that are installed. Beside those of `open_session` there are "hot"
+            and "hot-numpy", which compile each graph before its first run, to machine code or to numpy.
+
+    Raises:
+        AssertionError: With the engine and its error, or the first place where it differs.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> from tensorflow_hs import testing
+        >>> testing.check_engines_agree(hs.run(hs.softmax([1.0, 2.0])), ["reference", "auto", "hot-numpy"])
     """
     names = installed_engines() if engines is None else list(engines)
     if isinstance(engines, str) or len(names) < 2:
@@ -68,24 +90,20 @@ def verdicts(program: ProgramLike, engines: Sequence[str]) -> dict[str, Verdict]
     found: dict[str, Verdict] = {}
     first, wanted = "", Outcome()
     oracle, runs = program.oracle if isinstance(program, Program) else None, list[NodeRun]()
-    traced = {"reference": _outcome(program, session_on("reference", tracer=runs.append))} if oracle else {}
+    traced = {"reference": outcome_of(program, session_on("reference", tracer=runs.append))} if oracle else {}
     for name in engines:
-        got = traced.get(name) or _outcome(program, session_on(name))
+        got = traced.get(name) or outcome_of(program, session_on(name))
         if isinstance(error := got["the outcome"], Error):
             if name == "tensorflow" and _is_a_known_gap(error, program):
                 found[name] = "refused what it lacks"
                 continue
-            if isinstance(program, Program):
-                text = f"On the engine {name!r}, {type(error).__name__}: {error}{_script(program)}"
-                raise AssertionError(text) from error
+            raise _failure(f"On the engine {name!r}", error, program) from error
         if not first:
             first, wanted = name, got
         elif not _first_difference(got, wanted):
             found[name] = "the same"
         else:
-            spoils = "tensorflow" in (name, first)
-            shaken = [_outcome(program, shaken_session(turn, spoils=spoils)) for turn in range(SHAKES)]
-            if change := _first_difference(got, wanted, shaken):
+            if change := difference_past_rounding(got, wanted, program, spoils="tensorflow" in (name, first)):
                 raise AssertionError(f"The engines {name!r} and {first!r} differ in {change}.{_script(program)}")
             found[name] = "differed where it may"
     if oracle:
@@ -104,53 +122,36 @@ def _verdict_of_the_oracle(program: ProgramLike, oracle: Oracle, got: Outcome, r
         raise AssertionError(f"Two draws gave the same random numbers.{_script(program)}")
     if (result := oracle(draws)) is None:
         return "met NaN or infinity"
-    if not _first_difference(wanted := _parts(result), got):
+    if not _first_difference(wanted := parts(result), got):
         return "the same"
-    shaken = [_outcome(program, shaken_session(turn, spoils=False)) for turn in range(SHAKES)]
-    if change := _first_difference(wanted, got, shaken):
+    if change := difference_past_rounding(wanted, got, program):
         text = "With plain Python for its loops, branches and transformations, the program gives another result"
         raise AssertionError(f"{text}. That and ours differ in {change}.{_script(program)}")
     return "differed where it may"
 
 
+def difference_past_rounding(
+    got: Outcome, wanted: Outcome, program: ProgramLike, *, spoils: bool = False
+) -> str | None:
+    """Says how `got` differs from what the program gives, unless noise in that program moves its result as far."""
+    if not _first_difference(got, wanted):
+        return None
+    shaken = [outcome_of(program, shaken_session(turn, spoils=spoils)) for turn in range(SHAKES)]
+    return _first_difference(got, wanted, shaken)
+
+
+def _failure(where: str, error: Error, program: ProgramLike) -> AssertionError:
+    return AssertionError(f"{where}, {type(error).__name__}: {error}{_script(program)}")
+
+
 def _is_a_known_gap(error: Error, program: ProgramLike) -> bool:
     runs: list[NodeRun] = []
-    _outcome(program, session_on("reference", tracer=runs.append))
+    outcome_of(program, session_on("reference", tracer=runs.append))
     return any(f"{run.node.op} {run.node.name!r}" in error.message and may_refuse(run) for run in runs)
 
 
 def _script(program: ProgramLike) -> str:
     return f"\n\n{program.source}" if isinstance(program, Program) else ""
-
-
-def _outcome(program: ProgramLike, session: OpenSession) -> Outcome:
-    with session:
-        action: Any = program.action if isinstance(program, Program) else checked(program, "a check")
-        try:
-            return _parts(session.perform(action))
-        except Error as error:
-            return {"the outcome": error}
-
-
-def _parts(result: object) -> Outcome:
-    found: Outcome = {"the outcome": "a result"}
-    todo: list[tuple[str, Any]] = [("result", result)]
-    while todo:
-        place, value = todo.pop()
-        if isinstance(value, Mapping):
-            inner = [(f"{place}[{key!r}]", item) for key, item in value.items()]
-        elif isinstance(value, list | tuple):
-            inner = [(f"{place}[{at}]", item) for at, item in enumerate(value)]
-        elif dataclasses.is_dataclass(value) and not isinstance(value, type | Variable):
-            inner = [(f"{place}.{field.name}", getattr(value, field.name)) for field in dataclasses.fields(value)]
-        elif isinstance(value, BaseContainer) and not isinstance(value, Action):
-            inner = [(f"{place}.unwrap()", value._inner_value)]
-        else:
-            found[place] = as_result(value) if isinstance(value, np.ndarray | np.generic | float | bytes) else value
-            continue
-        found[place] = f"a {type(value).__name__} of {len(inner)}"
-        todo += reversed(inner)
-    return found
 
 
 def _first_difference(got: Outcome, wanted: Outcome, shaken: Sequence[Outcome] = ()) -> str | None:

@@ -59,12 +59,31 @@ def drawable(ops: Iterable[OpLike] | None) -> list[type[Op] | Op]:
         if not (isinstance(op, Op) or (isinstance(op, type) and issubclass(op, Op))) or op.effect is not Effect.NONE:
             raise ValueError(f"`ops` takes pure ops, by class, instance or type name such as 'Add', but got {given!r}.")
         if not op.built_in and not any(find_use(op, *each, 0, False) for each in itertools.product(DTYPES, SHAPES)):
+            _check_that_it_takes_an_unknown_rank(op)
             raise ValueError(
                 f"Found no inputs that {op.type_name} takes and gives finite numbers for. Try it with `check_op`. "
                 'If it has fields, pass an instance, or list their values with `field(metadata={"examples": [...]})`.'
             )
         found.append(op)
     return found
+
+
+def _check_that_it_takes_an_unknown_rank(kind: type[Op] | Op) -> None:
+    """The search starts from unknown ranks, so it finds nothing for a rule that takes only known ones."""
+    op = _instance(kind, Random(0), FLOAT32)
+    if op is None:
+        return
+    for dtype, count in itertools.product(DTYPES, _arities(op)):
+        for pattern in _likely_patterns(dtype, count):
+            if _takes(op, pattern, None):
+                return
+            for shapes in itertools.product([*SHAPES, (2,)], repeat=count) if count < 4 else ():
+                if _takes(op, pattern, None, shapes):
+                    raise ValueError(
+                        f"The shape rule of {op.type_name} refuses an input of unknown rank, so inputs cannot be drawn "
+                        "for it. Have `infer` take one whose `shape` and `rank` are None, as in "
+                        "`if x.rank not in (None, 2): raise ...`. Or try the op with `check_op(..., needs='rank')`."
+                    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,9 +207,9 @@ def _arities(op: Op) -> range:
     return range(max(least, 1), 5) if is_open else range(least, least + 1)
 
 
-def _takes(op: Op, pattern: Sequence[DType], wanted: DType | None) -> bool:
+def _takes(op: Op, pattern: Sequence[DType], wanted: DType | None, shapes: Sequence[Sizes] = ()) -> bool:
     try:
-        outputs = apply_rule(op, [TensorType(each, None) for each in pattern])
+        outputs = apply_rule(op, [TensorType(*each) for each in itertools.zip_longest(pattern, shapes)])
     except Error:
         return False
     return any(x.dtype.kind in DATA if wanted is None else x.dtype == wanted for x in outputs)

@@ -42,6 +42,51 @@ def test_a_gradient_must_depend_on_the_incoming_one():
         testing.check_gradients(with_gradient(lambda dy, y, x: [2 * x * hs.stop_gradient(dy)]), [1.0])
 
 
+def weighted(rule, read):
+    """A layer whose weight goes through an identity with this gradient."""
+    through = hs.custom_gradient(rule)(hs.identity)
+    return lambda x: read(np.float64([1, 2])).map(lambda w: hs.cast(x, np.float64) * through(w))
+
+
+@pytest.mark.parametrize("check", [testing.check_gradients, testing.check_op])
+@pytest.mark.parametrize(
+    ("read", "x", "told"),
+    [
+        (lambda w: hs.initialized_variable(w, name="w").map(hs.read_value), [0.5, -1.0], "variable 'w'"),
+        (hs.ref.initialized_variable, np.int32([1, 3]), "variable 0"),
+    ],
+    ids=["resource", "reference, with integer inputs"],
+)
+def test_the_gradient_by_a_variable_is_checked(check, read, x, told):
+    check(weighted(lambda dy, y, w: [dy], read), x, order=1)
+    with pytest.raises(AssertionError, match=f"Derivative 1 by {told} is wrong"):
+        check(weighted(lambda dy, y, w: [-7 * dy], read), x, order=1)
+
+
+def test_a_variable_that_the_function_writes_is_let_be():
+    @hs.Build.do
+    def counted(x):
+        calls = yield from hs.initialized_variable(np.float64(1))
+        write = yield from hs.assign(calls, hs.read_value(calls) * 3)
+        return (yield from hs.with_control_dependencies(write, hs.render(x * hs.read_value(calls))))
+
+    testing.check_gradients(counted, [0.5])
+
+
+def test_a_check_sees_the_nodes_in_a_loop():
+    def looped(f):
+        return lambda xs: hs.scan(lambda total, x: (total + f(x), None), hs.reduce_sum(xs), xs)[0]
+
+    class Promoting(hs.Elementwise):
+        def kernel(self, x):
+            return x * np.float64(2)
+
+    testing.check_gradients(looped(lambda x: hs.cast(hs.sin(hs.cast(x, np.float32)), x.dtype)), [0.5, 1.5], order=1)
+    testing.check_op(looped(hs.sin), np.float32([1, 2]), order=0, engines=["auto"])
+    with pytest.raises(AssertionError, match="returns float64 from its kernel"):
+        testing.check_op(looped(lambda x: hs.apply(Promoting(), x)), np.float32([1, 2]), order=0)
+
+
 def test_a_complex_gradient_must_be_conjugated():
     testing.check_gradients(hs.square, [1 + 2j])
     with pytest.raises(AssertionError, match="wrong"):
@@ -124,8 +169,9 @@ def big(last):
         (hs.render(0.0), hs.render(-0.0), "-0.0"),
         (big(1), big(2), r"float64\[2001\]"),
         (hs.create_variable([], lambda shape: 0), hs.create_variable([], lambda shape: 1), "init_fn"),
+        (*[hs.render(hs.scan(lambda c, x, f=f: (f(c), None), 0.0, length=2)[0]) for f in (hs.sin, hs.cos)], "Cos"),
     ],
-    ids=["shape", "name", "scope", "device", "control", "initializer", "wiring", "sign", "large", "python"],
+    ids=["shape", "name", "scope", "device", "control", "initializer", "wiring", "sign", "large", "python", "body"],
 )
 def test_graphs_differ_by(a, b, told):
     testing.assert_same_graph(a, a)
@@ -153,6 +199,47 @@ def test_programs_may_fail_alike():
     testing.assert_same_results(failing, failing)
     with pytest.raises(AssertionError, match="needs a feed"):
         testing.assert_same_results(failing, fetch(1))
+
+
+class Misspelt(hs.Elementwise):
+    def kernel(self, x):
+        return np.tahn(x)
+
+
+def test_a_crash_on_both_sides_is_no_agreement():
+    crashing = hs.apply(Misspelt(), [1.0])
+    for program in (hs.run(crashing), hs.render(crashing)):
+        with pytest.raises(AssertionError, match="tahn"):
+            testing.check_engines_agree(program, ["reference", "auto"])
+        with pytest.raises(AssertionError, match="tahn"):
+            testing.assert_same_results(program, program)
+
+
+def of_a_placeholder(f, dtype=np.float32):
+    return hs.placeholder([], dtype).map(f)
+
+
+def writing(value):
+    return hs.initialized_variable(0.0).bind(lambda v: hs.assign(v, value))
+
+
+@pytest.mark.parametrize(
+    ("a", "same", "other"),
+    [
+        (hs.initialized_variable(1.0), hs.render(hs.cos(0.0)), hs.initialized_variable(999.0)),
+        (hs.ref.initialized_variable(1), hs.initialized_variable(1), hs.ref.initialized_variable(2)),
+        (hs.variable([2]), hs.no_op().then(hs.variable([2])), hs.variable([3])),
+        (of_a_placeholder(hs.identity), of_a_placeholder(lambda x: x * 1), of_a_placeholder(hs.abs)),
+        [of_a_placeholder(f, np.int32) for f in (lambda x: x + x, lambda x: 2 * x, lambda x: 2 * x * x)],
+        (writing(1.0), writing(hs.cos(0.0)), writing(2.0)),
+        [hs.Session.from_value({"y": hs.constant(x)}) for x in (1, 1, 2)],
+    ],
+    ids=["variable", "reference", "no value", "placeholder", "integers", "write", "session"],
+)
+def test_what_an_action_gives_is_run_and_compared_by_value(a, same, other):
+    testing.assert_same_results(a, same)
+    with pytest.raises(AssertionError, match="The programs differ"):
+        testing.assert_same_results(a, other)
 
 
 def test_engines_may_differ_by_what_rounding_can_do_and_no_more(monkeypatch):

@@ -19,6 +19,7 @@ from tensorflow_hs.monad.action import Action
 from tensorflow_hs.ops.reductions import sums
 from tensorflow_hs.running import plan
 from tensorflow_hs.session.runtime import SessionInterpreter
+from tensorflow_hs.testing import laws
 
 pytestmark = pytest.mark.slow
 HUNT = settings(max_examples=100, report_multiple_bugs=False, phases=[Phase.generate, Phase.shrink])
@@ -91,7 +92,7 @@ def test_a_shape_rule_that_lies():
         def kernel(self, x):
             return x.T
 
-    hunt = given(testing.programs(ops=[Flip]))(
+    hunt = given(testing.programs(ops=[Flip], functions=False))(
         lambda program: testing.check_engines_agree(program, ["reference", "auto"])
     )
     assert_found(HUNT(hunt), "its shape rule says")
@@ -133,6 +134,15 @@ def test_a_bind_that_drops_state(monkeypatch):
         testing.assert_same_graph(action.then(hs.Build.from_value(None)), action)
 
     assert_found(right_identity, "The graphs differ")
+
+
+@pytest.mark.parametrize("kind", [hs.Build, hs.BuildT, hs.Session])
+def test_an_apply_that_runs_its_action_twice(kind, monkeypatch):
+    testing.check_laws(kind, examples=3)
+    monkeypatch.setattr(Action, "apply", lambda a, f: a.then(a).bind(lambda x: f.map(lambda g: g(x))))
+    monkeypatch.setattr(laws, "search", lambda examples: settings(max_examples=examples, phases=[Phase.generate]))
+    with pytest.raises(AssertionError, match=f"law of ApplicativeN does not hold for {kind.__name__}"):
+        testing.check_laws(kind, examples=5)
 
 
 def test_a_failure_that_is_not_rolled_back(monkeypatch):

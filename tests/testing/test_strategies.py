@@ -90,6 +90,18 @@ def test_an_op_that_cannot_be_drawn_is_refused():
             testing.tensors(ops=[wrong])
 
 
+@pytest.mark.parametrize("is_matrix", [lambda x: x.rank == 2, lambda x: len(x.shape) == 2], ids=["refuses", "crashes"])
+def test_a_shape_rule_that_needs_a_known_rank_is_told_so(is_matrix):
+    class Strict(Cube):
+        def infer(self, x):
+            if not is_matrix(x):
+                raise hs.ShapeError("needs a matrix.")
+            return x
+
+    with pytest.raises(ValueError, match="Strict refuses an input of unknown rank"):
+        testing.programs(ops=[Strict])
+
+
 def test_an_op_with_an_array_for_a_field_is_drawn():
     @dataclass(frozen=True)
     class Scale(hs.Elementwise):
@@ -211,28 +223,20 @@ def test_the_numpy_engines_agree_on_programs(program):
 
 
 @pytest.mark.slow
-@FEW
+@settings(max_examples=20)
 @given(testing.programs(functions=True))
 def test_loops_branches_and_transformations_give_what_plain_python_does(program):
     testing.check_engines_agree(program, ["reference", "auto", "hot-numpy"])
 
 
+def test_some_programs_have_functions_by_default():
+    find(testing.programs(ops=[]), lambda program: "    def " in program.source, settings=ANY_ONE)
+
+
 @pytest.mark.slow
-def test_every_form_is_drawn_by_default_and_some_in_the_body_of_another():
-    forms = [
-        "scan",
-        "scan_m",
-        "cond",
-        "cond_m",
-        "while_loop",
-        "while_loop_m",
-        "grad",
-        "vjp",
-        "jvp",
-        "vmap",
-        "assign",
-        "random_normal",
-    ]
+def test_every_form_is_drawn_in_the_body_of_another():
+    controls = [form + suffix for form in ("scan", "cond", "while_loop") for suffix in ("", "_m")]
+    forms = [*controls, "grad", "vjp", "jvp", "vmap", "assign", "random_normal"]
     missing = {rf"\n {{8,}}\S.*hs\.{form}\(" for form in forms}
 
     def completes(program):
@@ -240,7 +244,7 @@ def test_every_form_is_drawn_by_default_and_some_in_the_body_of_another():
         return not missing
 
     with contextlib.suppress(NoSuchExample, Flaky):  # it is no function of the program alone
-        find(testing.programs(ops=["Add"]), completes, settings=ANY_ONE)
+        find(testing.programs(ops=[], functions=True), completes, settings=ANY_ONE)
     assert not missing
 
 
