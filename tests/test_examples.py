@@ -1,13 +1,20 @@
 """The examples run as a user runs them, and learn what they say they do."""
 
+import math
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tensorflow_hs as hs
+from tensorflow_hs import testing
 
 ROOT = Path(__file__).parents[1]
 
@@ -41,6 +48,51 @@ def test_the_counters_count_apart(example):
 
 def test_the_regression_finds_its_line(example):
     assert example("regression").stdout == "y = 3.00 x + 8.00\n"
+
+
+@pytest.fixture(scope="module")
+def rewriting():
+    return runpy.run_path(str(ROOT / "examples" / "rewrite.py"))
+
+
+def test_the_simpler_formula_has_the_tighter_bounds(rewriting, capsys):
+    rewriting["main"]()
+    low, high = math.tanh(-1), 4 + math.tanh(2)
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        f"  for x from -1 to 2, it is between {low - 2:.3f} and {high:.3f}",
+        "simplified: (square(x) + tanh(x))",
+        f"  for x from -1 to 2, it is between {low:.3f} and {high:.3f}",
+    ]
+
+
+@pytest.mark.slow
+def test_the_simplifier_keeps_values_and_gradients(rewriting):
+    testing.check_rewrite(rewriting["simplify"], ops=["Add", "Sub", "Mul", "Neg"], examples=100)
+
+
+@pytest.mark.slow
+@settings(max_examples=60)
+@given(st.data())
+def test_an_interval_holds_every_value(rewriting, data):
+    x = hs.eval_build(hs.placeholder([], np.float64))
+    unary, binary = [hs.negative, hs.square, hs.tanh, hs.relu, hs.sigmoid, hs.sin], [hs.add, hs.subtract, hs.multiply]
+    y = data.draw(
+        st.recursive(
+            st.sampled_from([x, x - 1, hs.constant(-1.5, np.float64)]),
+            lambda parts: st.one_of(*[st.builds(f, *[parts] * (1 + (f in binary))) for f in unary + binary]),
+            max_leaves=5,
+        )
+    )
+    ends = sorted(data.draw(st.tuples(*[st.integers(-2, 2)] * 2)))
+    low, high = rewriting["bounds"](y, {x: rewriting["Interval"](*ends)})
+    values = hs.run_session(hs.run([hs.substitute(y, {x: at}) for at in np.linspace(*ends, 5)]))
+    assert low - 1e-9 <= min(values) <= max(values) <= high + 1e-9
+
+
+@pytest.mark.slow
+def test_the_rates_of_the_equation_are_found_again(example, tmp_path):
+    np.testing.assert_allclose(figures(example("ode")), [1.5, 1.0, 0.5, 1.2], rtol=0.05)
+    assert_drawn(tmp_path / "ode.png")
 
 
 @pytest.mark.slow
