@@ -290,10 +290,8 @@ def test_draws_are_fresh_in_each_step_and_each_run_and_repeat_with_a_seed(tf, ow
                 yield from hs.assign_add(count, 1)
                 return c * noise, noise
 
-            other = s.perform(hs.render(choice(x)))
-            s.run(other, {x: 2})  # in a run with this, TensorFlow gives the nodes of the loop other names
             y, noises = s.perform(hs.scan_m(step, x, length=4))
-            found = [s.run(fetch, {x: 2})[0] for fetch in ([noises], [noises], [noises, y + 1], [noises, other])]
+            found = [s.run(fetch, {x: 2})[0] for fetch in ([noises], [noises], [noises, y + 1], [noises, y + 2])]
             last, product, slope = s.run((noises, y, s.perform(hs.gradients(y, [x]))[0]), {x: 2})
             assert_allclose([product / 2, slope], last.prod())
             assert s.run(count) == 20
@@ -303,6 +301,16 @@ def test_draws_are_fresh_in_each_step_and_each_run_and_repeat_with_a_seed(tf, ow
     assert len(np.unique(first)) == 20
     assert np.array_equal(first, draws(0))
     assert not np.isin(first, draws(1)).any()
+
+
+def test_a_loop_draws_afresh_whatever_other_loops_its_run_has(tf):
+    with hs.open_session(engine="tensorflow", seed=0) as s:
+        before = s.perform(hs.render(hs.scan(lambda c, _: (c + 1, None), 0.0, length=2)[0]))
+        s.run(before)
+        _, noises = s.perform(hs.scan_m(lambda c, _: hs.random_normal([]).map(lambda z: (c, z)), 0, length=2))
+        after = s.perform(hs.render(hs.scan(lambda c, _: (c + 2, None), 0.0, length=2)[0]))
+        draws = [s.run([noises, *others])[0] for others in ([], [], [before], [after], [before, after])]
+    assert len(np.unique(draws)) == 10
 
 
 def test_a_body_runs_in_a_dtype_with_no_kernel_and_with_an_op_that_has_no_definition(s):
