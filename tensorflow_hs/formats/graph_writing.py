@@ -149,9 +149,22 @@ def graph_to_bytes(graph: GraphDef, *, to_run: bool = True) -> bytes:
 
 
 def write_graph_def(graph: GraphDef, path: PathLike) -> None:
-    """Writes a file that TensorFlow loads: text if the name ends in `.pbtxt`, and otherwise binary.
+    """Writes a graph to a file that TensorFlow loads. A failure leaves what was at `path`.
 
-    A failure leaves what was at `path`.
+    Loops and branches are written as TensorFlow's `While` and `If`. The variables' values are not written: for those,
+    use `write_saved_model`.
+
+    Args:
+        graph: The nodes, such as `as_graph_def` gives.
+        path: The file: text if its name ends in `.pbtxt`, and otherwise binary.
+
+    Example:
+        >>> import tempfile
+        >>> import tensorflow_hs as hs
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     hs.write_graph_def(hs.as_graph_def(hs.placeholder([], name="x")), f"{folder}/graph.pbtxt")
+        ...     hs.read_graph_def(f"{folder}/graph.pbtxt")
+        <GraphDef of 1 nodes>
     """
     if not isinstance(graph, GraphDef):
         raise FormatError(f"write_graph_def needs a GraphDef, not {type(graph).__name__}. `as_graph_def` makes one.")
