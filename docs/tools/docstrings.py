@@ -4,16 +4,25 @@ import re
 
 import griffe
 
-EXAMPLE = re.compile(r"^>>>.*(?:\n.+)*", re.MULTILINE)
+BARE_EXAMPLE = re.compile(r"^>>>.*(?:\n.+)*", re.MULTILINE)
+EXAMPLE_HEADING = re.compile(r"^Example:$", re.MULTILINE)
+MONADS = {"BuildDo": "Build", "SessionDo": "Session"}
 
 
 class Docstrings(griffe.Extension):
     def on_instance(self, *, obj, **_):
-        """Markdown would take a doctest for a quotation."""
+        """Markdown would take a doctest for a quotation, unless it is fenced or under `Examples:`."""
         if obj.docstring and "```" not in obj.docstring.value:
-            obj.docstring.value = EXAMPLE.sub(r"```pycon\n\g<0>\n```", obj.docstring.value)
+            fenced = BARE_EXAMPLE.sub(r"```pycon\n\g<0>\n```", obj.docstring.value)
+            obj.docstring.value = EXAMPLE_HEADING.sub("Examples:", fenced)
 
     def on_function_instance(self, *, func, **_):
-        """A generator function under `@action` returns a `Build`, not its `BuildDo`."""
-        if any(str(each.value) == "action" for each in func.decorators):
-            func.returns = str(func.returns).replace("BuildDo[", "Build[", 1)
+        """A generator function under `@action` or `@Build.do` returns a `Build`, not its `BuildDo`."""
+        if func.decorators and isinstance(func.returns, griffe.ExprSubscript) and str(func.returns.left) in MONADS:
+            monad = MONADS[str(func.returns.left)]
+            func.returns.left = griffe.ExprName(monad, func.package)
+
+    def on_attribute_instance(self, *, node, attr, **_):
+        """An alias in quotes is a type too, whose parts can be links."""
+        if str(attr.annotation) == "TypeAlias":
+            attr.value = griffe.safe_get_expression(node.value, attr.parent, parse_strings=True)

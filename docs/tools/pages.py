@@ -1,104 +1,95 @@
-"""The parts of the site that are not written by hand: its menu, the API reference, and the source files it links to."""
+"""The site's menu, and a page for each file of the repository that the manual links to."""
 
-import inspect
-import os
+import json
+import posixpath
 import re
 from pathlib import Path
 
-from mkdocs.structure.files import File
-
-import tensorflow_hs as hs
-from tensorflow_hs import testing
+from mkdocs.structure.files import File, InclusionLevel
 
 DOCS = Path(__file__).resolve().parents[1]
 ROOT = DOCS.parent
 MENU_ROW = re.compile(r"^\| \[(.+?)\]\((.+?\.md)\)", re.MULTILINE)
 LINK = re.compile(r"(?<=\]\()[^():#\s]+(?=[#)])")
-
-# The first package of the module that defines a name says which page it is on. The rest are on the first.
-AREAS = {
-    "build": "Actions and graphs",
-    "ops": "Ops and variables",
-    "train": "Training",
-    "session": "Sessions",
-    "viz": "Seeing a program",
-    "formats": "TensorFlow's files",
-}
-MODULES = {"layers": hs.layers, "schedules": hs.schedules, "ref": hs.ref, "lenses": hs.lenses, "testing": testing}
+UNSEARCHED = "---\nsearch: {exclude: true}\n---\n"
 
 
 def on_config(config):
     """The menu has the sections and tables of index.md."""
     config.nav = ["index.md"]
     for section in (DOCS / "index.md").read_text(encoding="utf-8").split("\n## ")[1:]:
-        pages = [{title: _with_chapters(path)} for title, path in MENU_ROW.findall(section)]
+        pages = [{title: _with_chapters(path)} for title, path in _menu_rows(section)]
         config.nav.append({section.partition("\n")[0]: pages})
-    titles = AREAS | {name: f"hs.{name}" for name in MODULES}
-    config.nav.append({"API reference": [{title: f"api/{name}.md"} for name, title in titles.items()]})
-    config.not_in_nav = None
+
+
+def _menu_rows(text):
+    return MENU_ROW.findall(text.replace("`", ""))
 
 
 def _with_chapters(path):
     if not path.endswith("/index.md"):
         return path
-    chapters = MENU_ROW.findall((DOCS / path).read_text(encoding="utf-8"))
+    chapters = _menu_rows((DOCS / path).read_text(encoding="utf-8"))
     return [path, *({title: path.replace("index.md", chapter)} for title, chapter in chapters)]
 
 
 def on_files(files, config):
-    outside = {file for page in files.documentation_pages() for file in _outside(page).values()}
-    for path, text in [*_reference(), *map(_source_page, sorted(outside))]:
-        files.append(File.generated(config, path, content=text))
+    """Adds the files outside docs/ that a page links to, and those that they link to."""
+    written = [page for page in files.documentation_pages() if not page.generated_by]
+    waiting = [file for page in written for file in _targets(page.content_string, DOCS / page.src_uri).values()]
+    while waiting:
+        file = waiting.pop()
+        if not file.is_relative_to(DOCS) and _address(file) not in files.src_uris:
+            text = _as_markdown(file)
+            waiting += _targets(text, file).values()
+            content = _relinked(text, file)
+            files.append(File.generated(config, _address(file), content=content, inclusion=InclusionLevel.NOT_IN_NAV))
+            if file.suffix == ".ipynb":
+                files.append(File.generated(config, f"source/{file.name}", abs_src_path=str(file)))
 
 
 def on_page_markdown(markdown, page, **_):
-    outside, up = _outside(page.file), "../" * page.file.src_uri.count("/")
-    return LINK.sub(lambda link: up + _source_path(outside[link[0]]) if link[0] in outside else link[0], markdown)
+    return markdown if page.file.generated_by else _relinked(markdown, DOCS / page.file.src_uri)
 
 
-def _outside(page):
-    """A page's links to the rest of the repository. One to a file that is not there stays as it is, and so fails."""
-    if page.generated_by:
-        return {}
-    targets = {link: (Path(page.abs_src_path).parent / link).resolve() for link in LINK.findall(page.content_string)}
-    return {link: path for link, path in targets.items() if path.exists() and not path.is_relative_to(DOCS)}
+def _targets(text, file):
+    """The files that a text links to. A link to one that is not there stays as it is, and so fails the build."""
+    targets = {link: (file.parent / link).resolve() for link in LINK.findall(text)}
+    return {link: target for link, target in targets.items() if target.exists()}
 
 
-def _source_path(file):
+def _relinked(text, file):
+    folder = posixpath.dirname(_address(file)) or "."
+    links = {link: posixpath.relpath(_address(target), folder) for link, target in _targets(text, file).items()}
+    return LINK.sub(lambda link: links.get(link[0], link[0]), text)
+
+
+def _address(file):
+    """Where a file of the repository is on the site."""
+    if file.is_relative_to(DOCS):
+        return file.relative_to(DOCS).as_posix()
     return f"source/{'-'.join(file.relative_to(ROOT).parts).lstrip('.')}.md"
 
 
-def _source_page(file):
+def _as_markdown(file):
+    heading = f"{UNSEARCHED}# {file.relative_to(ROOT).as_posix()}\n\n".replace("_", r"\_")
     if file.is_dir():
-        language, text = "", "\n".join(sorted(name for name in os.listdir(file) if name != "__pycache__"))
-    else:
-        language = {".py": "python", ".md": "markdown", ".ipynb": "json"}.get(file.suffix, "")
-        text = file.read_text(encoding="utf-8")
-    return _source_path(file), f"# `{file.relative_to(ROOT).as_posix()}`\n\n`````{language}\n{text}\n`````\n"
+        children = sorted(child.name for child in file.iterdir() if child.suffix in (".py", ".ipynb"))
+        return heading + "".join(f"- [`{child}`]({file.name}/{child})\n" for child in children)
+    text = file.read_text(encoding="utf-8")
+    if file.suffix == ".md":
+        return text
+    if file.suffix == ".ipynb":
+        title, *cells = map(_cell, json.loads(text)["cells"])
+        download = f'<a href="{file.name}" download>Download the notebook</a> to run it and see its pictures.'
+        return "\n\n".join([title, download, *cells])
+    return heading + _fenced(text, "python" if file.suffix == ".py" else "text")
 
 
-def _reference():
-    entries = {area: [] for area in AREAS}
-    for name in sorted(dir(hs), key=str.lower):
-        thing = getattr(hs, name)
-        if not name.startswith("_") and not inspect.ismodule(thing):
-            area = [*_defined_at(hs, name).split("."), ""][1]
-            entries[area if area in AREAS else "build"].append(_entry(hs, name))
-    for area, title in AREAS.items():
-        yield f"api/{area}.md", "\n".join([f"# {title}\n", *entries[area]])
-    for name, module in MODULES.items():
-        summary = inspect.getdoc(module).partition("\n\n>>>")[0]
-        yield f"api/{name}.md", "\n".join([f"# hs.{name}\n\n{summary}\n", *(_entry(module, x) for x in module.__all__)])
+def _cell(cell):
+    text = "".join(cell["source"])
+    return _fenced(text, "python") if cell["cell_type"] == "code" else text
 
 
-def _defined_at(module, name):
-    thing = getattr(module, name)
-    if inspect.isfunction(thing) or (inspect.isclass(thing) and thing.__module__.startswith("tensorflow_hs")):
-        return f"{thing.__module__}.{thing.__name__}"
-    return f"{module.__name__}.{name}"
-
-
-def _entry(module, name):
-    """The three monads repeat their methods for mypy, without the docstrings, which are in their base class."""
-    options = [f"heading: {name}", f"toc_label: {name}", "show_if_no_docstring: true"]
-    return "\n      ".join([f"::: {_defined_at(module, name)}\n    options:", *options]) + "\n"
+def _fenced(code, language):
+    return f"`````{language}\n{code}\n`````\n"
