@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Iterator, Sequence
 
 from tensorflow_hs.building.nests import leaves
 from tensorflow_hs.errors import Error, RunError
+from tensorflow_hs.graph.function import ControlFlow
+from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.ops.queues import QueueDequeueV2, QueueEnqueueV2
 from tensorflow_hs.origin import Origin
@@ -34,8 +37,7 @@ def async_prod_nodes(nodes: object) -> Session[None]:
         session.extend()
         graph, plan = session.state.rendered_node_defs, prepared.plan
         filled, emptied = (
-            [graph[node.operands[0]] for node in plan.nodes if isinstance(node.definition, kind)]
-            for kind in (QueueEnqueueV2, QueueDequeueV2)
+            [graph[name] for name in _queues(plan.nodes, kind)] for kind in (QueueEnqueueV2, QueueDequeueV2)
         )
         thread = threading.Thread(
             target=_produce, args=(session.runtime, prepared, filled, emptied, origin), daemon=True
@@ -44,6 +46,16 @@ def async_prod_nodes(nodes: object) -> Session[None]:
         session.runtime.producers.append(thread)
 
     return effect(start)
+
+
+def _queues(nodes: Sequence[NodeDef], kind: type[Op]) -> Iterator[str]:
+    """The handles that the ops of one kind take, those in loops and branches among them."""
+    for node in nodes:
+        if isinstance(node.definition, kind):
+            yield node.operands[0]
+        for body in node.definition.graphs if isinstance(node.definition, ControlFlow) else ():
+            outer = {parameter.name: operand for parameter, operand in zip(body.parameters, node.operands)}
+            yield from (outer[name] for name in _queues(body.nodes, kind) if name in outer)
 
 
 def _produce(

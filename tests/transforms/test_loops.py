@@ -337,3 +337,14 @@ def test_a_body_may_close_over_an_op_that_only_a_file_knows():
     x, state = hs.run_build(hs.add_graph_def(graph).then(hs.tensor_from_name("m:2")))
     y, _ = hs.run_build(hs.render(hs.cond(True, lambda: hs.cast(x, np.float32), lambda: 1.0)), state)
     assert "m:2" in y.source.input
+
+
+@pytest.mark.numpy_engines
+def test_no_run_waits_for_a_producer_that_failed_in_a_loop(s):
+    queue = s.perform(hs.make_queue(5, [np.float32], [[]]))
+    item = s.perform(hs.dequeue(queue))
+    step = lambda _, at: hs.enqueue(queue, [hs.gather([1.0], at)]).map(lambda put: (None, put))  # noqa: E731
+    s.perform(hs.async_prod_nodes(s.perform(hs.scan_m(step, None, [7]))))
+    for words in ("producer thread has failed", "would wait for ever"):
+        with pytest.raises(hs.RunError, match=words):
+            s.run(item)
