@@ -45,8 +45,20 @@ _LAYOUTS = (
 def read_checkpoint(prefix: PathLike) -> dict[str, Array]:
     """Every tensor of a TensorFlow checkpoint, V1 or V2, with its shards and slices put together.
 
-    `prefix` is what TensorFlow's `save` returned. One of the checkpoint's files will do as well, or a folder, for the
-    latest checkpoint in it. bfloat16 comes as float32, which holds it exactly.
+    bfloat16 comes as float32, which holds it exactly.
+
+    Args:
+        prefix: What TensorFlow's `save` returned. One of the checkpoint's files will do as well, or a folder of
+            checkpoints, for the latest, or a SavedModel's folder.
+
+    Example:
+        >>> import tempfile
+        >>> import tensorflow_hs as hs
+        >>> with tempfile.TemporaryDirectory() as folder, hs.open_session() as s:
+        ...     w = s.perform(hs.initialized_variable([1.0, 2.0], name="w"))
+        ...     s.perform(hs.write_saved_model(folder, {}, {"y": w}))
+        ...     hs.read_checkpoint(folder)
+        {'w': array([1., 2.], dtype=float32)}
     """
     with explained(f"Cannot read the checkpoint {prefix}:"):
         return read_tensors(_latest(Path(prefix)) if Path(prefix).is_dir() else Path(prefix))

@@ -70,7 +70,18 @@ class EventWriter:
 
 @contextmanager
 def event_writer(logdir: PathLike) -> Iterator[EventWriter]:
-    """Opens a new log in a folder, which is made if need be. TensorBoard can follow it while it is open."""
+    """Opens a new log for TensorBoard, which can follow it while it is open.
+
+    Args:
+        logdir: The folder for the log, which is made if need be.
+
+    Example:
+        >>> import tempfile
+        >>> import tensorflow_hs as hs
+        >>> with tempfile.TemporaryDirectory() as folder, hs.event_writer(folder) as writer, hs.open_session() as s:
+        ...     summary = s.run(s.perform(hs.scalar_summary("loss", 0.5)))
+        ...     s.perform(writer.log_summary(0, summary))
+    """
     # TensorBoard reads a folder's logs in the order of their names.
     seconds, nanoseconds = divmod(time.time_ns(), 10**9)
     with explained(f"Cannot start a log in {logdir}:"):

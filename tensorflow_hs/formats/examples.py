@@ -33,7 +33,8 @@ def decode_example(record: bytes) -> dict[str, Array]:
         record: The bytes of one example, such as `read_records` gives.
 
     Example:
-        >>> decode_example(encode_example({"label": 7, "word": "seven"}))
+        >>> import tensorflow_hs as hs
+        >>> hs.decode_example(hs.encode_example({"label": 7, "word": "seven"}))
         {'label': array([7]), 'word': array([b'seven'], dtype=object)}
     """
     with explained("Cannot decode the example:"):
@@ -56,7 +57,8 @@ def encode_example(features: Mapping[str, object]) -> bytes:
             float32, integers and bools as int64, and a `str` as UTF-8.
 
     Example:
-        >>> decode_example(encode_example({"pixels": [[0.0, 0.5], [1.0, 0.5]]}))
+        >>> import tensorflow_hs as hs
+        >>> hs.decode_example(hs.encode_example({"pixels": [[0.0, 0.5], [1.0, 0.5]]}))
         {'pixels': array([0. , 0.5, 1. , 0.5], dtype=float32)}
     """
     if not isinstance(features, Mapping) or not all(isinstance(key, str) for key in features):

@@ -160,7 +160,7 @@ def read_graph_def(
         >>> import tensorflow_hs as hs
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     hs.write_graph_def(hs.as_graph_def(hs.placeholder([], name="x")), f"{folder}/graph.pb")
-        ...     [node.name for node in read_graph_def(f"{folder}/graph.pb").node]
+        ...     [node.name for node in hs.read_graph_def(f"{folder}/graph.pb").node]
         ['x']
     """
     with explained(f"Cannot read the graph in {path}:"):

@@ -69,7 +69,7 @@ def write_saved_model(
         >>> import tensorflow_hs as hs
         >>> with tempfile.TemporaryDirectory() as folder, hs.open_session() as s:
         ...     x, w = s.perform(hs.placeholder([None])), s.perform(hs.initialized_variable(3.0))
-        ...     s.perform(write_saved_model(folder, {"x": x}, {"y": x * hs.read_value(w)}))
+        ...     s.perform(hs.write_saved_model(folder, {"x": x}, {"y": x * hs.read_value(w)}))
         ...     served = s.perform(hs.load_saved_model(folder))["serving_default"]
         ...     s.run(served.outputs, {served.inputs["x"]: [1, 2]})
         {'y': array([3., 6.], dtype=float32)}

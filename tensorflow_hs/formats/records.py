@@ -104,9 +104,10 @@ def read_records(path: PathLike, *, max_record_bytes: int = 2**30) -> Iterator[b
 
     Example:
         >>> import tempfile
+        >>> import tensorflow_hs as hs
         >>> with tempfile.TemporaryDirectory() as folder:
-        ...     write_records(f"{folder}/words.gz", [b"one", b"two"])
-        ...     list(read_records(f"{folder}/words.gz"))
+        ...     hs.write_records(f"{folder}/words.gz", [b"one", b"two"])
+        ...     list(hs.read_records(f"{folder}/words.gz"))
         [b'one', b'two']
     """
     with explained(f"Cannot read the records in {path}:"), open(path, "rb") as file:
@@ -117,9 +118,20 @@ def read_records(path: PathLike, *, max_record_bytes: int = 2**30) -> Iterator[b
 
 
 def write_records(path: PathLike, records: Iterable[bytes], *, compress: bool | None = None) -> None:
-    """Writes a TFRecord file, one record at a time. Unless `compress` says otherwise, a `.gz` name means gzip.
+    """Writes a TFRecord file, one record at a time.
 
-    The file appears only when it is complete, so a failure leaves what was at `path`.
+    Args:
+        path: The file. It appears only when it is complete, so a failure leaves what was there.
+        records: The bytes of each record, such as `encode_example` gives.
+        compress: Whether to use gzip. By default a name that ends in `.gz` says so.
+
+    Example:
+        >>> import tempfile
+        >>> import tensorflow_hs as hs
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     hs.write_records(f"{folder}/numbers", (b"%d" % n for n in range(3)), compress=True)
+        ...     list(hs.read_records(f"{folder}/numbers"))
+        [b'0', b'1', b'2']
     """
     if compress is None:
         compress = Path(path).suffix.lower() == ".gz"

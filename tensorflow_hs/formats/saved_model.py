@@ -96,7 +96,7 @@ def load_saved_model(
         >>> with tempfile.TemporaryDirectory() as folder, hs.open_session() as s:
         ...     x = s.perform(hs.placeholder([]))
         ...     s.perform(hs.write_saved_model(folder, {"x": x}, {"y": 2 * x}))
-        ...     signature = s.perform(load_saved_model(folder))["serving_default"]
+        ...     signature = s.perform(hs.load_saved_model(folder))["serving_default"]
         ...     s.run(signature.outputs["y"], {signature.inputs["x"]: 4})
         np.float32(8.0)
     """

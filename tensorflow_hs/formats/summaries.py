@@ -67,7 +67,18 @@ class ScalarSummary(_Tagged):
 
 @action
 def scalar_summary(tag: TensorLike, value: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[Value]:
-    """Lists a number among the state's summaries, to be plotted under `tag`, and gives that summary."""
+    """A number for TensorBoard to plot. The summary is also listed in the state, for `merge_all_summaries`.
+
+    Args:
+        tag: The name of the plot.
+        value: The number.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> listed = hs.scalar_summary("loss", 0.5)
+        >>> b"loss" in hs.run_session(hs.Session.build(listed).bind(hs.run))
+        True
+    """
     return (yield from _listed(apply(ScalarSummary(), tag, value, **options)))
 
 
@@ -103,7 +114,18 @@ class HistogramSummary(_Tagged):
 
 @action
 def histogram_summary(tag: TensorLike, values: TensorLike, **options: Unpack[OpOptions]) -> BuildDo[Value]:
-    """Lists a histogram of finite values among the state's summaries, and gives that summary."""
+    """A histogram for TensorBoard to show. The summary is also listed in the state, for `merge_all_summaries`.
+
+    Args:
+        tag: The name of the histogram.
+        values: Finite numbers, in any shape.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> listed = hs.histogram_summary("weights", [0.1, -0.3, 0.2])
+        >>> b"weights" in hs.run_session(hs.Session.build(listed).bind(hs.run))
+        True
+    """
     return (yield from _listed(apply(HistogramSummary(), tag, values, **options)))
 
 
@@ -138,9 +160,19 @@ class ImageSummary(_Tagged):
 def image_summary(
     tag: TensorLike, images: TensorLike, max_images: int = 3, **options: Unpack[OpOptions]
 ) -> BuildDo[Value]:
-    """Lists the first few of `[batch, height, width, channels]` pictures among the state's summaries.
+    """Pictures for TensorBoard to show. The summary is also listed in the state, for `merge_all_summaries`.
 
-    uint8 pixels are shown as they are. Floats are scaled so that the largest is white; a NaN or an infinity is red.
+    Args:
+        tag: The name to show them under.
+        images: `[batch, height, width, channels]`, with 1, 3 or 4 channels. uint8 pixels are shown as they are. Floats
+            are scaled so that the largest is white; a NaN or an infinity is red.
+        max_images: How many to show, from the start of the batch.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> listed = hs.image_summary("digits", hs.ones([8, 4, 4, 1]), max_images=2)
+        >>> b"digits/image/1" in hs.run_session(hs.Session.build(listed).bind(hs.run))
+        True
     """
     return (yield from _listed(apply(ImageSummary(max_images), tag, images, **options)))
 
@@ -171,6 +203,13 @@ class MergeSummary(Op):
 
 @action
 def merge_all_summaries(**options: Unpack[OpOptions]) -> BuildDo[Value]:
-    """One summary that holds all of the state's so far. Run it, and give the result to `log_summary`."""
+    """One summary that holds all of the state's so far. Run it, and give the result to `log_summary`.
+
+    Example:
+        >>> import tensorflow_hs as hs
+        >>> listed = hs.scalar_summary("loss", 0.5).then(hs.merge_all_summaries())
+        >>> b"loss" in hs.run_session(hs.Session.build(listed).bind(hs.run))
+        True
+    """
     summaries = dict.fromkeys((yield from collect_all_summaries()))
     return (yield from render(apply(MergeSummary(), *summaries or [b""], **options)))
