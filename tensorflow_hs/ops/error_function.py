@@ -86,7 +86,12 @@ class Erf(Elementwise):
 
 
 def erf(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """Gauss's error function of each element."""
+    """Gauss's error function of each element.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.erf([0.0, 10.0]))).tolist()
+    [0.0, 1.0]
+    """
     return apply(Erf(), x, **options)
 
 
@@ -102,5 +107,10 @@ class Erfc(Elementwise):
 
 
 def erfc(x: TensorLike, **options: Unpack[OpOptions]) -> Expr:
-    """`1 - erf(x)`, with all its digits for a large `x`."""
+    """`1 - erf(x)`, with all its digits for a large `x`.
+
+    >>> import tensorflow_hs as hs
+    >>> hs.run_session(hs.run(hs.erfc([0.0, -10.0]))).tolist()
+    [1.0, 2.0]
+    """
     return apply(Erfc(), x, **options)
