@@ -15,12 +15,13 @@ from math import prod
 import numpy as np
 
 from tensorflow_hs.compiler.passes.prune import prune
-from tensorflow_hs.compiler.program import Fusion, Map, Program, Reduce, Step, Write
+from tensorflow_hs.compiler.program import Fusion, Map, MatMul, Program, Reduce, Step, Write
 from tensorflow_hs.compiler.sizes import typical
 from tensorflow_hs.compiler.views import Buffer, View
 
 MOST_STEPS = 96  # longer loops take longer to compile, and gain nothing
 MOST_ARRAYS = 32
+LARGE = 1 << 17  # elements
 
 
 @dataclass(eq=False)
@@ -80,19 +81,26 @@ def fuse(program: Program, fits: Callable[[Map | Reduce], bool]) -> Program:
 
 
 def recompute(program: Program) -> Program:
-    """Each map or reduction that reads an outer product gets one of its own, which is cheaper than a trip to memory."""
-    outer: dict[View, Map] = {}
+    """Each map or reduction gets its own copy of a map that is cheaper than a trip to memory.
+
+    Those are an outer product, and a number times a large matrix product, which is in memory anyway.
+    """
+    products = {step.outputs[0] for step in program.steps if isinstance(step, MatMul)}
+    cheap: dict[View, Map] = {}
     steps: list[Step] = []
     for step in program.steps:
         inputs = {}
         for view in dict.fromkeys(step.inputs) if isinstance(step, Map | Reduce) else ():
-            if view in outer:
+            if view in cheap:
                 inputs[view] = Buffer(view.dtype, view.shape).whole
-                steps.append(replace(outer[view], outputs=(inputs[view].buffer,)))
+                steps.append(replace(cheap[view], outputs=(inputs[view].buffer,)))
         steps.append(replace(step, inputs=tuple(inputs.get(x, x) for x in step.inputs)) if inputs else step)
-        if type(step) is Map and step.function in (np.multiply, np.add, np.subtract) and _are_small(step.inputs):
-            outer[step.outputs[0].whole] = step
-    return prune(replace(program, steps=tuple(steps))) if outer else program
+        if type(step) is Map and step.function in (np.multiply, np.add, np.subtract):
+            arrays = [view for view in step.inputs if any(view.strides)]
+            is_scaled = len(arrays) == 1 and arrays[0].buffer in products and typical(arrays[0].size) >= LARGE
+            if is_scaled or _are_small(step.inputs):
+                cheap[step.outputs[0].whole] = step
+    return prune(replace(program, steps=tuple(steps))) if cheap else program
 
 
 def _are_small(views: Sequence[View]) -> bool:
