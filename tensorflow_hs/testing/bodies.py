@@ -149,7 +149,7 @@ class Bodies(Expressions):
         if sizes[1:] == shape and sizes[0] and self.one_in(2):
             return f"{source}[{self.pick([0, -1])}]"
         if len(sizes) == 1 and self.one_in(6):  # a size that depends on the data
-            source = f"hs.boolean_mask({source}, {source} > 0.125)"
+            source = f"hs.gather_nd({source}, hs.argwhere({source} > 0.125))"
         # A plain sum would not show rows in the wrong order.
         return f"hs.reduce_sum({source if self.one_in(3) else f'hs.cumsum({source}, 0)'})"
 
