@@ -14,7 +14,7 @@ from tensorflow_hs.building.op_def import OpDef, OpParams, controls_of
 from tensorflow_hs.building.options import OpOptions as OpOptions
 from tensorflow_hs.building.options import check_options
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, outputs_of
-from tensorflow_hs.building.weak import weak_if_numbers
+from tensorflow_hs.building.weak import Weak, weak_if_numbers
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import key_of, plain
 from tensorflow_hs.graph.op import Effect, Op, definition_of, type_of
@@ -51,7 +51,10 @@ def apply(
     application = pure(application_of(op, inputs, caller(), name, params))
     if len(application.types) != 1:
         raise BuildError(f"{type_of(op)} has {len(application.types)} outputs. Use `apply_many`.")
-    return weak_if_numbers(Expr(application, 0, application.types[0]), application)
+    y = Expr(application, 0, application.types[0])
+    if Weak in map(type, application.inputs):
+        return weak_if_numbers(y, application, lambda wide: apply(op, *wide), inputs)
+    return y
 
 
 def apply_many(

@@ -37,6 +37,8 @@ class Const(Op):
     """Frozen, so that it is a view of the `bytes` that are its key."""
     literal: bool = False
     """Whether it was written straight into an op, as in `2.0 * x`. Then it is never the node of `render(2.0)`."""
+    internal: bool = False
+    """Whether it is the library's own. Then neither it nor what is made of it is ever a node of the user's."""
     knows_values = True
 
     def infer(self) -> TensorType:
@@ -54,11 +56,11 @@ class Const(Op):
         return cls(frozen(as_array(value, attrs.get("dtype"))))
 
     def with_attrs(self, attrs: Mapping[str, Any]) -> Self:
-        return replace(self.from_attrs({"value": self.value, **attrs}), literal=self.literal)
+        return replace(self.from_attrs({"value": self.value, **attrs}), literal=self.literal, internal=self.internal)
 
     @property
     def key(self) -> Hashable:
-        return key_of(self.value), self.literal
+        return key_of(self.value), self.literal, self.internal
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and self.key == other.key
@@ -70,16 +72,16 @@ class Const(Op):
         return brief_record(self, "value")
 
     def __reduce__(self) -> tuple[object, ...]:
-        return const_of, (self.value, None, self.literal)
+        return const_of, (self.value, None, self.literal, self.internal)
 
 
-def const_of(data: object, dtype: DType | None = None, literal: bool = False) -> Const:
+def const_of(data: object, dtype: DType | None = None, literal: bool = False, internal: bool = False) -> Const:
     """The op for some data, which it holds a copy of."""
     if not isinstance(data, _DATA) and (
         isinstance(data, Action | Request | Variable) or not hasattr(data, "__array__")
     ):
         raise not_a_tensor(data)
-    return Const(frozen(as_array(data, dtype)), literal)
+    return Const(frozen(as_array(data, dtype)), literal, internal)
 
 
 def to_tensor(x: TensorLike, hint: DType | None = None) -> Tensor:
@@ -101,6 +103,11 @@ def not_literal(x: Tensor) -> Tensor:
         if isinstance(op, Const) and op.literal and isinstance(x.source, Application)
         else x
     )
+
+
+def internal(data: Array) -> Expr:
+    """A constant of the library's own."""
+    return _expression(const_of(data, literal=True, internal=True))
 
 
 def _expression(op: Const) -> Expr:

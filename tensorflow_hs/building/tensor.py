@@ -5,6 +5,7 @@ Haskell: `Tensor Build a`, `Tensor Value a` and `Tensor Ref a`.
 
 from __future__ import annotations
 
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import FrozenInstanceError, dataclass
@@ -58,8 +59,12 @@ class Rendering:
 
     __slots__ = ("expression",)
 
-    def __init__(self, expression: Application) -> None:
-        self.expression = weakref.ref(expression)
+    def __init__(self, expression: Application | None) -> None:
+        self.expression: Callable[[], Application | None] = weakref.ref(expression) if expression else lambda: None
+
+
+SEVERAL = Rendering(None)
+"""Stands for two or more, as when a body closes over one node through several tensors."""
 
 
 class Tensor:
@@ -259,6 +264,11 @@ class Comparison(Expr):
         a, b = self._sides
         if isinstance(a, Comparison) and isinstance(b, bool | np.bool_):
             return bool(bool(a) == b) == self._equal
+        if isinstance(b, int | float) and getattr(a, "met", None):
+            warnings.warn(
+                "A number that is passed to a body is a tensor there, so `if` cannot compare its value. Use `cond`.",
+                stacklevel=2,
+            )
         return is_same(a, b) == self._equal
 
     def __repr__(self) -> str:

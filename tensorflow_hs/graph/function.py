@@ -6,7 +6,7 @@ Running, inlining, batching, compiling and exporting a function are each a step 
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias, TypeVar, cast
 
@@ -32,6 +32,8 @@ class Parameter(Op, abstract=True):
     outer: NodeDef | None = None
     """The node that it stands for, while a body that closes over that is being built."""
     is_ref: bool = False
+    renderings: dict[int, Any] = field(default_factory=dict, repr=False)
+    """For each output of that node, the use of `render` that the body has it from."""
     effect = Effect.STATE
 
     @property
@@ -188,7 +190,7 @@ class ControlFlow(Op, abstract=True):
         return list(self._graphs().values())
 
     def _graphs(self) -> dict[str, FunctionGraph]:
-        found = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        found = {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
         return {name: value for name, value in found.items() if isinstance(value, FunctionGraph)}
 
     def with_graphs(self, change: Callable[[FunctionGraph], FunctionGraph]) -> Self:

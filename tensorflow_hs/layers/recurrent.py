@@ -20,7 +20,7 @@ from tensorflow_hs.ops.axes import transpose
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.comparisons import where
 from tensorflow_hs.ops.exponentials import sigmoid, tanh
-from tensorflow_hs.ops.fills import zeros
+from tensorflow_hs.ops.fills import filled
 from tensorflow_hs.ops.joins import split
 from tensorflow_hs.ops.shapes import reshape, size_along
 from tensorflow_hs.ops.variables import initialized_variable, read_value, zero_initialized_variable
@@ -75,7 +75,7 @@ class Recurrent:
         return transpose(outputs, _SWAP_BATCH_AND_TIME), state
 
     def _start(self, xs: Tensor, given: TensorLike | None) -> Tensor:
-        blank = zeros([size_along(xs, 0), (self.recurrent_kernel.shape or ())[0]], self.kernel.dtype)
+        blank = filled([size_along(xs, 0), (self.recurrent_kernel.shape or ())[0]], 0, self.kernel.dtype)
         start = blank if given is None else to_tensor(given, blank.dtype)
         if start.dtype != blank.dtype or not compatible(start.shape, blank.shape):
             kind = ShapeError if start.dtype == blank.dtype else DTypeError

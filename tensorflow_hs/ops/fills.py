@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorflow_hs.building.application import Application
 from tensorflow_hs.building.apply import OpOptions, apply
-from tensorflow_hs.building.constants import to_tensor
+from tensorflow_hs.building.constants import internal, to_tensor
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike
 from tensorflow_hs.errors import DTypeError
 from tensorflow_hs.graph.dtypes import DATA, STRING, VARIANT, Array, DType, DTypeLike, as_dtype
@@ -148,11 +148,16 @@ def ones_like(x: TensorLike, dtype: DTypeLike = None, **options: Unpack[OpOption
     return apply(OnesLike(), x, **options)
 
 
+def filled(shape: TensorLike, value: int, dtype: DTypeLike) -> Expr:
+    """Zeros or ones for the library's own use. A user may differentiate by `zeros`, so these must be another node."""
+    return fill(shape, internal(np.ones((), as_dtype(dtype)) if value else blank((), as_dtype(dtype))))
+
+
 def filled_like(x: Tensor, value: int) -> Tensor:
     """`zeros_like` or `ones_like`, without running `x` if its shape is known."""
     if x.dtype is None or not is_static(x.shape):
         return ones_like(x) if value else zeros_like(x)
-    return fill(x.shape, np.ones((), x.dtype) if value else blank((), x.dtype))
+    return filled(x.shape, value, x.dtype)
 
 
 def is_zeros(dy: Tensor) -> bool:

@@ -31,7 +31,7 @@ from tensorflow_hs.ops.batching import (
 )
 from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.comparisons import where
-from tensorflow_hs.ops.fills import fill
+from tensorflow_hs.ops.fills import fill, filled
 from tensorflow_hs.ops.indices import as_indices, check_bounds, row_shape
 from tensorflow_hs.ops.joins import concat
 from tensorflow_hs.ops.piecewise import maximum, minimum
@@ -218,7 +218,7 @@ def rows_or_zeros(table: Tensor, ids: Tensor) -> Tensor:
     known = ids.type.value
     if known is not None and not (known < 0).any():
         return gather(table, ids)
-    zeros = fill(concat([[1], shape_of(table)[1:]]), np.zeros((), table.dtype))
+    zeros = filled(concat([[1], shape_of(table)[1:]]), 0, table.dtype)
     return gather(concat([zeros, table]), where(ids < 0, 0, ids + 1))
 
 

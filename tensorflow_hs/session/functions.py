@@ -39,6 +39,7 @@ from tensorflow_hs.transforms.arguments import (
 )
 from tensorflow_hs.transforms.control.forms import wait_for
 from tensorflow_hs.transforms.inlining import Closure
+from tensorflow_hs.transforms.tracing import DEPTH
 
 MOST_BUILT = 128
 Shapes = Sequence[ShapeLike] | None
@@ -74,6 +75,11 @@ def of_arrays(f: Callable[..., Any], shapes: Shapes, runtime: Runtime, name: str
         key = *kwargs, *[_signature(x, shape, data) for x, shape in zip((*args, *kwargs.values()), given)]
         if any(isinstance(x, Tensor) for x, _ in data):
             return f(*args, **kwargs)
+        if name == "s.function" and DEPTH.get():
+            raise BuildError(
+                "A function of `s.function` is called in a body with no tensor, so it would run once, as the body is "
+                "built. Call the function that it was made from."
+            )
         built, session = cache.pop(key, None), SessionInterpreter(runtime)
         if built is None or not built.prepared.fits(runtime.state):
             built = _build(session, name, f, Arguments(args, kwargs), [shape for _, shape in data])

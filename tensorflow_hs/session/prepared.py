@@ -56,7 +56,7 @@ class PreparedRun:
         graph = draft.finish().rendered_node_defs  # with the nodes for the fetches, which no state keeps
         targets = [name[1:] for name in wanted if name.startswith("^")]
         self.plan = plan = plan_for(graph, feeds, [name for name in wanted if not name.startswith("^")], targets)
-        check_feeds_count(self.fed, plan.nodes, graph.by_name.__getitem__)
+        check_feeds_count(self.fed, plan.nodes)
         self.executable = engine.prepare(plan, graph)
 
         self.is_heavy = sum(map(_bytes_of, draft.added.values())) > HEAVY_BYTES

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tensorflow_hs.building.application import Application, Operand
 from tensorflow_hs.building.draft import BY_NAME, Draft
+from tensorflow_hs.building.tensor import SEVERAL
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.function import Parameter
 from tensorflow_hs.graph.records import NodeDef
@@ -45,7 +46,10 @@ class BodyDraft(Draft):
         if isinstance(source, NodeDef) and not source.types and source.op != BY_NAME:
             # A file does not say how many outputs an op with no definition has.
             return self.own(replace(source, types=(UNKNOWN,) * (tensor.index + 1)))
-        return super().node_of(tensor)
+        node, rendering = super().node_of(tensor), getattr(tensor, "rendering", None)
+        if rendering and isinstance(op := node.definition, Parameter) and op.outer:
+            op.renderings[tensor.index] = rendering if op.renderings.get(tensor.index) in (None, rendering) else SEVERAL
+        return node
 
     def own(self, node: NodeDef) -> NodeDef:
         found = self.get(node.name)
@@ -82,3 +86,10 @@ class BodyDraft(Draft):
 def outer_of(node: NodeDef) -> NodeDef | None:
     """The node outside a body that this one stands for, if it was captured."""
     return node.definition.outer if isinstance(node.definition, Parameter) else None
+
+
+def outermost(node: NodeDef) -> NodeDef:
+    """The node itself, or the one that it stands for."""
+    while outer := outer_of(node):
+        node = outer
+    return node

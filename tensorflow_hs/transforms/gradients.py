@@ -23,6 +23,7 @@ from tensorflow_hs.building.tensor import (
     not_a_tensor,
     rendered,
 )
+from tensorflow_hs.building.weak import Weak
 from tensorflow_hs.errors import BuildError, DTypeError
 from tensorflow_hs.graph.records import NodeDef
 from tensorflow_hs.ops.fills import filled_like
@@ -71,7 +72,7 @@ def _gradients(draft: Draft, given: Tensor, by: Sequence[Tensor | Variable]) -> 
     tape = GraphTape(draft, [encode_output(y)])
     dy = to_tensor(1.0, y.dtype) if y.shape == () and y.dtype is not None else filled_like(y, 1)
     _check_nothing_is_hidden(tape, xs)
-    slopes = vjp(tape.ys, [dy], meant_by(xs, tape.nodes, draft.lookup), tape)
+    slopes = vjp(tape.ys, [dy], meant_by(xs, tape.nodes), tape)
     tape.blame(y.source)
     return [draft.render(or_zeros(slope, x)) for x, slope in zip(xs, slopes)]
 
@@ -103,7 +104,7 @@ def _is_computed_from(node: NodeDef, sources: Sequence[NodeDef]) -> bool:
 
 
 def _checked(draft: Draft, x: Tensor | Variable) -> Value:
-    if isinstance(x, Expr):
+    if isinstance(x, Expr) and not (isinstance(x, Weak) and isinstance(x.source, NodeDef)):  # a number's stand-in
         raise not_a_tensor(x, "a rendered tensor or a variable to differentiate by")
     node, _ = rendered(x)
     if not differentiable(x.type):

@@ -34,7 +34,7 @@ from tensorflow_hs.ops.variables import ReadVariableOp, read_value
 from tensorflow_hs.running import evaluate as running
 from tensorflow_hs.running.resources import Resources
 from tensorflow_hs.transforms.arguments import fitting, placed, rebuild, tensor_at
-from tensorflow_hs.transforms.inlining import reapplied
+from tensorflow_hs.transforms.inlining import WAS_NAMED, reapplied
 
 N = TypeVar("N")
 T = TypeVar("T")
@@ -153,12 +153,29 @@ class _ByTable(_Rewriter):
         return self.table.get(old, new)
 
     def inside(self, outer: Sequence[Tensor], stand_ins: Sequence[Tensor]) -> _Rewriter:
-        """What goes into the body has been replaced outside. The other keys are looked for as the body has them."""
-        entering = dict(zip(outer, stand_ins))
-        others = {old: new for old, new in self.table.items() if isinstance(old, Expr) and old not in entering}
-        return _ByTable(
-            dict(zip(_ByTable(entering, keeps_names=True)(others), others.values())), keeps_names=self.keeps_names
-        )
+        """The body's inputs have been replaced outside it. The keys are looked for as the body would have them: it
+        may compute a key from the leaves again, or from an expression that it is given."""
+        given = dict(zip(outer, stand_ins))
+        leaves = {x: new for x, new in given.items() if not isinstance(x, Expr) or x.op == "ReadVariableOp"}
+        table: dict[Tensor, Tensor] = {}
+        for entering in (leaves, given):
+            keys = [old for old in self.table if isinstance(old, Expr) and old not in entering]
+            table |= zip(_ByTable(entering, keeps_names=True)(keys), map(self.table.__getitem__, keys))
+        return _ByTable(table, keeps_names=self.keeps_names)
+
+
+class _AsInlined(_Rewriter):
+    """Gives an expression as `grad`, `vmap` and `unrender` do, with its names only noted."""
+
+    keeps_names = True
+
+    def replace(self, old: Tensor, new: Tensor) -> Tensor:
+        source = new.source
+        if isinstance(source, NodeDef) or source.name is None:
+            return new
+        attrs = {**source.typed.attr.given, WAS_NAMED: source.name.rpartition("/")[2]}
+        typed = typed_op(source.definition, [x.type for x in source.inputs], attrs)
+        return outputs_of(Application(typed, source.inputs, source.origin))[new.index]
 
 
 def rewrite(rule: Callable[[Expr], TensorLike | None], tensors: N) -> N:
@@ -207,6 +224,7 @@ def substitute(tensors: N, replacements: Mapping[Any, TensorLike | Variable]) ->
             table[as_input(old)] = fitting(repr(old), new, old.type, "`substitute` keeps a tensor's dtype and shape")
         else:
             raise not_a_tensor(old, "a tensor to replace, or a variable to replace by another")
+    table = dict(zip(_AsInlined()(table), table.values())) | table
     replaced: N = rebuild(tensors, _ByTable(table)(_tensors(tensors)))
     return replaced
 

@@ -13,16 +13,14 @@ from typing import cast
 from tensorflow_hs.building.application import Application, Operand, inputs_first
 from tensorflow_hs.building.constants import Const
 from tensorflow_hs.building.draft import Draft
-from tensorflow_hs.building.tensor import Tensor, Value, encode_output
+from tensorflow_hs.building.tensor import SEVERAL, Tensor, Value, encode_output
 from tensorflow_hs.errors import BuildError, RunError
 from tensorflow_hs.graph.attrs import Attrs, key_of
 from tensorflow_hs.graph.function import ControlFlow
 from tensorflow_hs.graph.op import Effect
-from tensorflow_hs.graph.order import ancestors
-from tensorflow_hs.graph.records import NodeDef, Output, spell
+from tensorflow_hs.graph.records import NodeDef, spell
+from tensorflow_hs.transforms.capture import outermost
 from tensorflow_hs.transforms.inlining import WAS_NAMED
-
-Lookup = Callable[[str], NodeDef]
 
 
 def check_held_once(draft: Draft, y: Tensor, xs: Sequence[Value]) -> None:
@@ -45,7 +43,7 @@ def check_held_once(draft: Draft, y: Tensor, xs: Sequence[Value]) -> None:
         if held == {Application}:  # `y` has it only as an expression, so it can mean nothing else
             held.clear()
         held.add(x.rendering)
-        if len(held) > 1 and all(map(_is_shared, ancestors(draft.lookup, [x.source.name], controls=False))):
+        if (len(held) > 1 or SEVERAL in held) and all(map(_is_shared, _behind(x.source))):
             raise BuildError(
                 f"{x!r} is held twice here: equal constants are one node, so their gradients would be added up. "
                 "Differentiate a function with `grad`, give each a `name`, or make it a `placeholder`."
@@ -53,7 +51,20 @@ def check_held_once(draft: Draft, y: Tensor, xs: Sequence[Value]) -> None:
 
 
 def _is_shared(node: NodeDef) -> bool:
+    node = outermost(node)
     return node.automatic and node.definition.effect is Effect.NONE
+
+
+def _behind(root: NodeDef, is_done: Callable[[NodeDef], bool] = lambda _: False) -> Iterator[NodeDef]:
+    """A node and all that it is computed from, outside any body too, each after its inputs."""
+    todo, seen = [(outermost(root), False)], set()
+    while todo:
+        node, is_ready = todo.pop()
+        if is_ready:
+            yield node
+        elif id(node) not in seen and not is_done(node):
+            seen.add(id(node))
+            todo += [(node, True), *((outermost(parent), False) for parent in node.parents)]
 
 
 def _operands(y: Tensor) -> Iterator[Operand]:
@@ -65,15 +76,15 @@ def _operands(y: Tensor) -> Iterator[Operand]:
         yield from application.inputs
 
 
-def meant_by(xs: Sequence[Value], nodes: Sequence[NodeDef], lookup: Lookup) -> list[str]:
+def meant_by(xs: Sequence[Value], nodes: Sequence[NodeDef]) -> list[str]:
     """The tensor to differentiate by for each of `xs`: itself, unless the nodes behind `y` have only a twin of it."""
     meant = list(map(encode_output, xs))
-    twins = _twins([x.source for x in xs], nodes, lookup)
+    twins = _twins([x.source for x in xs], nodes)
     for at, x in enumerate(xs):
         for twin in twins.get(x.source.name, ()):
             if not _is_literal(twin):
-                raise BuildError(f"y does not depend on {_differences(x.source, twin)}")
-            if _context(twin) == _context(x.source):
+                raise BuildError(f"y does not depend on {_differences(outermost(x.source), twin)}")
+            if _context(twin) == _context(x.source) and x.source is outermost(x.source):
                 meant[at] = twin.name
                 warnings.warn(
                     f"y does not use {x!r}, so an equal number or array in it counts as that. Build y on the tensor.",
@@ -82,14 +93,16 @@ def meant_by(xs: Sequence[Value], nodes: Sequence[NodeDef], lookup: Lookup) -> l
     return meant
 
 
-def check_feeds_count(fed: Sequence[tuple[NodeDef, int]], nodes: Sequence[NodeDef], lookup: Lookup) -> None:
+def check_feeds_count(fed: Sequence[tuple[NodeDef, int]], nodes: Sequence[NodeDef]) -> None:
     """Raises if a run would ignore a feed, and compute a twin of the fed tensor."""
     pure = {spell(node.name, index): node for node, index in fed if node.definition.effect is not Effect.STATE}
     if pure:
         used = {operand for node in nodes for operand in node.operands}
-        for name, twins in _twins([node for name, node in pure.items() if name not in used], nodes, lookup).items():
-            if twin := next((twin for twin in twins if not _is_literal(twin)), None):
-                raise RunError(f"The feed would be ignored: this run does not need {_differences(lookup(name), twin)}")
+        unused = [node for name, node in pure.items() if name not in used]
+        twins = _twins(unused, nodes)
+        for node in unused:
+            if twin := next((twin for twin in twins.get(node.name, ()) if not _is_literal(twin)), None):
+                raise RunError(f"The feed would be ignored: this run does not need {_differences(node, twin)}")
 
 
 def _differences(node: NodeDef, twin: NodeDef) -> str:
@@ -107,47 +120,53 @@ def _context(node: NodeDef) -> object:
     return node.name.rpartition("/")[0], node.device, node.control_inputs
 
 
-def _twins(of: Sequence[NodeDef], nodes: Sequence[NodeDef], lookup: Lookup) -> dict[str, list[NodeDef]]:
+def _twins(of: Sequence[NodeDef], nodes: Sequence[NodeDef]) -> dict[str, list[NodeDef]]:
     """For each pure node of `of` that is not among `nodes`, those that compute the same."""
-    absent = [node for node in of if node.definition.effect in (Effect.NONE, Effect.READ)]
+    absent = [node for node in of if outermost(node).definition.effect in (Effect.NONE, Effect.READ)]
     present = {node.name for node in nodes} if absent else ()
     absent = [node for node in absent if node.name not in present]
     numbering = _Numbering()
-    if absent:
-        for node in ancestors(lookup, [node.name for node in (*absent, *nodes)], controls=False):
-            numbering.add(node, node.name in present)
-    return {node.name: numbering.nodes.get(numbering.numbers[node.name], []) for node in absent}
+    for node in nodes if absent else ():
+        numbering.offer(node, numbering.number(node), numbering.inputs(node))
+    return {node.name: numbering.offered.get(numbering.number(node), []) for node in absent}
 
 
 class _Numbering:
     """Value numbering: two nodes get one number if they apply one op to inputs that have the same numbers."""
 
     def __init__(self) -> None:
-        self.numbers: dict[str, int] = {}
-        self.nodes: dict[int, list[NodeDef]] = {}
+        self.offered: dict[int, list[NodeDef]] = {}
+        self._by_node: dict[int, int] = {}
         self._by_key: dict[Hashable, int] = {}
 
-    def add(self, node: NodeDef, is_candidate: bool) -> None:
-        inputs = [(self.numbers[x.name], x.index) for x in map(Output.parse, node.operands)]
-        self.numbers[node.name] = self._number(node, inputs, is_candidate)
+    def number(self, root: NodeDef) -> int:
+        for node in _behind(root, lambda node: id(node) in self._by_node):
+            self._by_node[id(node)] = self._number(node, self.inputs(node))
+        return self._by_node[id(outermost(root))]
 
-    def _outputs(self, node: NodeDef, inputs: Sequence[Hashable]) -> list[Hashable]:
-        number = self._number(node, inputs, True)
-        return [(number, index) for index in range(len(node.types))]
+    def inputs(self, node: NodeDef) -> list[Hashable]:
+        return [(self._by_node[id(outermost(parent))], index) for parent, index in node.sources]
 
-    def _number(self, node: NodeDef, inputs: Sequence[Hashable], is_candidate: bool) -> int:
-        op = node.definition
-        if isinstance(op, ControlFlow) and is_candidate:
+    def offer(self, node: NodeDef, number: int, inputs: Sequence[Hashable]) -> None:
+        """Lists a node that may be someone's twin, and those in its bodies."""
+        self.offered.setdefault(number, []).append(outermost(node))
+
+        def step(inner: NodeDef, operands: Sequence[Hashable]) -> list[Hashable]:
+            self.offer(inner, number := self._number(inner, operands), operands)
+            return [(number, index) for index in range(len(inner.types))]
+
+        if isinstance(op := node.definition, ControlFlow):
             arguments = [object() if at < op.varying else x for at, x in enumerate(inputs)]
             for graph in op.graphs:
-                graph.renamed(lambda name: f"{node.name}/{name}").values(self._outputs, arguments)
+                graph.renamed(lambda name: name if name.startswith(node.name) else f"{node.name}/{name}").values(
+                    step, arguments
+                )
+
+    def _number(self, node: NodeDef, inputs: Sequence[Hashable]) -> int:
+        op = node.definition
+        key: Hashable = node.name, node.lineage
         if op.effect in (Effect.NONE, Effect.READ):
             name = cast(Attrs, node.attr).given.get(WAS_NAMED) if node.automatic else node.name.rpartition("/")[2]
             when = node.control_inputs if op.effect is Effect.READ else ()
-            key: Hashable = key_of(op.value) if isinstance(op, Const) else op.key, name, when, *inputs
-        else:
-            key = object()
-        number = self._by_key.setdefault(key, len(self._by_key))
-        if is_candidate:
-            self.nodes.setdefault(number, []).append(node)
-        return number
+            key = (key_of(op.value), op.internal) if isinstance(op, Const) else op.key, name, when, *inputs
+        return self._by_key.setdefault(key, len(self._by_key))

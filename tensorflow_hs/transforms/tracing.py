@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -32,6 +33,10 @@ from tensorflow_hs.origin import Origin, caller
 from tensorflow_hs.transforms.capture import BodyDraft, outer_of
 from tensorflow_hs.transforms.inlining import Closure, reapplied
 from tensorflow_hs.transforms.rules import with_closure
+
+MAX_DEPTH = 48
+DEPTH = ContextVar("depth", default=0)
+"""How many bodies are being called, each inside the last, on Python's stack."""
 
 _SEEDS = itertools.count(1)  # no result depends on these: they only keep two traces' nodes apart
 _FORM_WITH_EFFECTS = {"scan": "scan_m", "cond": "cond_m", "while_loop": "while_loop_m", "function": "s.function"}
@@ -95,9 +100,15 @@ class Trace(Interpreter[GraphState]):
         """Calls a function, and runs the action that it gives, if it gives one."""
         if not is_function(function):
             raise not_a_tensor(function, f"a function for `{self.function}`")
-        before, result = len(self.state.rendered_node_defs), function(*arguments)
-        if isinstance(result, Action) or inspect.isgenerator(result):
-            result = self.run(with_name_scope(scope, inside(Build, checked(result, self.function))))
+        if DEPTH.get() >= MAX_DEPTH:
+            raise BuildError(f"Bodies are nested past the limit of {MAX_DEPTH}, or one calls itself.")
+        before, token = len(self.state.rendered_node_defs), DEPTH.set(DEPTH.get() + 1)
+        try:
+            result = function(*arguments)
+            if isinstance(result, Action) or inspect.isgenerator(result):
+                result = self.run(with_name_scope(scope, inside(Build, checked(result, self.function))))
+        finally:
+            DEPTH.reset(token)
         graph = self.state.rendered_node_defs
         made = list(islice(reversed(graph.in_order), len(graph) - before))[::-1]
         for node in made:
@@ -201,8 +212,10 @@ def _rewired(nodes: Sequence[NodeDef], names: dict[str, str]) -> Iterable[NodeDe
 
 def _outside(node: NodeDef, index: int) -> Tensor:
     """The tensor that a captured node, or a hoisted read, stands for."""
-    outer = outer_of(node)
-    return output_of(outer, index) if outer else reapplied(node, [_outside(*node.sources[0])])[index]
+    op = node.definition
+    if not isinstance(op, Parameter) or op.outer is None:
+        return reapplied(node, [_outside(*node.sources[0])])[index]
+    return (Ref if op.is_ref else Value)(op.outer, index, node.types[index], op.renderings.get(index))
 
 
 def _closure_of_rule(rule: Callable[..., Sequence[Any]], arguments: Sequence[Tensor], closes_rules: bool) -> Closure:

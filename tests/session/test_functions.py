@@ -117,3 +117,20 @@ with hs.open_session() as s:
     assert code == 7
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=120)
+
+
+def test_a_product_of_python_integers_does_not_wrap():
+    assert hs.function(lambda x, n: x * n**2)(np.float32(1), 50_000) == 2.5e9
+
+
+def test_a_number_argument_can_be_differentiated_by_and_warns_of_an_if():
+    assert hs.function(lambda x: hs.gradients(3 * x * x, [x]))(1.0) == [6]
+    with pytest.warns(UserWarning, match="cond"):
+        hs.function(lambda n: 1 if n == 0 else 2)(0)
+
+
+def test_a_sessions_function_does_not_run_while_a_body_is_built(s):
+    count = s.perform(hs.initialized_variable(0))
+    tick = s.function(lambda: hs.assign_add(count, 1))
+    with pytest.raises(hs.BuildError, match="would run once"):
+        s.function(lambda x: (tick(), x))(1.0)

@@ -91,6 +91,7 @@ X64 = np.float64([0.1, 0.7])
             0.1 + 0.1 + 0.1 + 0.7,
         ),
         (lambda: hs.cond(True, lambda: 0.1, lambda: 0.2) * X64, 0.1 * X64),
+        (lambda: hs.cond(True, lambda: hs.cond(True, lambda: 0.1, lambda: 2), lambda: 3) * 0.3 * X64, 0.1 * 0.3 * X64),
         (lambda: hs.cond(True, lambda k: k * X64, lambda k: X64, 0.1), 0.1 * X64),
         (
             lambda: hs.while_loop(lambda n: n < np.int64([2**40])[0] + hs.constant(np.int64(0)), lambda n: n * 2, 1),
@@ -112,6 +113,14 @@ def test_a_python_number_that_meets_nothing_has_32_bits(s):
         hs.cond(True, lambda k: np.uint8([1]) + k, lambda k: np.uint8([1]), 300)
 
 
+def endless():
+    return hs.cond(True, endless, lambda: 1)
+
+
+def unrunnable(v):
+    return hs.scan_m(lambda *_: hs.assign(v, 1).map(lambda _: (None, None)), None, length=2)
+
+
 class State(NamedTuple):
     count: object
     total: object
@@ -131,6 +140,10 @@ class State(NamedTuple):
         (lambda: hs.scan(lambda c, x: (c, None), 0.0, {"a": X64, "b": [1, 2, 3]}), hs.ShapeError, r"xs\['b'\] has 3"),
         (lambda: hs.scan(lambda c, x: (c, None), 0.0, X64, length=3), hs.ShapeError, "length has 3"),
         (lambda: hs.scan(lambda c, x: (c, None), 0.0, 3), hs.ShapeError, "no first axis"),
+        (lambda: hs.scan(lambda c, x: (c + x, None), np.uint8(0), [300, 1]), hs.DTypeError, "300"),
+        (lambda: hs.cond(True, lambda: 300, lambda: 1) + np.uint8([0]), hs.DTypeError, "one dtype"),
+        (lambda: endless(), hs.BuildError, "limit of 48"),
+        (lambda: hs.eval_build(hs.variable([]).bind(unrunnable)), hs.BuildError, "nothing to run"),
         (lambda: hs.cond(1, lambda: 1, lambda: 2), hs.DTypeError, "bool"),
         (lambda: hs.cond(True, lambda: (1, X64), lambda: (1, np.float32([1]))), hs.DTypeError, r"result\[1\]"),
         (lambda: hs.cond(True, hs.constant(1), lambda: 2), hs.BuildError, "function"),

@@ -71,3 +71,10 @@ def test_one_op_is_evaluated_on_any_arrays():
         hs.evaluate(hs.gather([1.0], 0), [1.0], 3, 0)
     with pytest.raises(hs.BuildError, match="2 inputs"):
         hs.evaluate(second, np.ones(2))
+
+
+def test_a_key_is_found_however_a_body_came_by_it(s):
+    p = s.perform(hs.placeholder([]))
+    plain, named = 2 * p, hs.tanh(p, name="named")
+    assert s.run(hs.substitute(hs.cond(True, lambda a: a + plain, lambda a: a, plain), {plain: 3.0})) == 6
+    assert s.run(hs.substitute(hs.grad(lambda x: x * -named)(1.0), {-named: 5.0})) == 5

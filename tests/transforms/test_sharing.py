@@ -82,3 +82,37 @@ def test_the_same_ops_on_another_placeholder_are_no_twin(s):
     y, other = s.perform(hs.with_name_scope("head", hs.render(hs.exp(a)))), s.perform(hs.render(hs.exp(b)))
     assert slopes(s, y, other) == [0]
     assert s.run(y, {a: 0, other: 5}) == 1
+
+
+@pytest.mark.parametrize(
+    "in_a_body",
+    [
+        lambda y: hs.cond(True, y, lambda: 0.0),
+        lambda y: hs.scan(lambda c, _: (hs.cond(True, y, lambda: c), None), 0.0, length=1)[0],
+        lambda y: hs.vmap(lambda e: e * y())([1.0]),
+    ],
+)
+def test_a_body_does_not_hide_that_a_constant_is_held_twice(s, in_a_body):
+    x, y = s.perform(hs.Build.replicate(2, hs.render(1.0)))
+    assert slopes(s, in_a_body(lambda: 3 * x), x) == [3]
+    for formula in (lambda: 3 * x + 5 * y, lambda: 5 * y):
+        with pytest.raises(hs.BuildError, match="held twice"):
+            s.perform(hs.gradients(in_a_body(formula), [x]))
+
+
+def test_a_gradient_in_a_body_makes_the_same_checks(s):
+    x, y = s.perform(hs.Build.replicate(2, hs.render(1.0)))
+    with pytest.raises(hs.BuildError, match="held twice"):
+        s.function(lambda: hs.gradients(3 * x + 5 * y, [x, y]))()
+    hidden = 2 * hs.read_value(s.perform(hs.initialized_variable(3.0)))
+    outside = s.perform(hs.render(hidden))
+    with pytest.raises(hs.BuildError, match="same expression"):
+        s.function(lambda: hs.gradients(hidden * hidden, [outside]))()
+
+
+def test_the_librarys_own_zeros_are_not_the_users(s):
+    def f(a):
+        return hs.scan(lambda c, _: (c + hs.reduce_sum(a * a), None), 0.0, length=1)[0]
+
+    x = s.perform(hs.render(hs.zeros([2])))
+    assert slopes(s, s.perform(hs.render(hs.grad(f)(x))), x) == [[2, 2]]

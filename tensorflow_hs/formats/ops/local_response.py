@@ -14,7 +14,7 @@ from tensorflow_hs.graph.shapes import merge
 from tensorflow_hs.graph.types import TensorType, require, require_rank, same_dtype
 from tensorflow_hs.ops.base import Gradients
 from tensorflow_hs.ops.casting import widened
-from tensorflow_hs.ops.fills import ones
+from tensorflow_hs.ops.fills import filled
 from tensorflow_hs.ops.half import wide_gradient, wide_kernel
 from tensorflow_hs.ops.shapes import reshape, reshape_like, size_along
 from tensorflow_hs.ops.spatial import pooled
@@ -62,7 +62,7 @@ class LRN(_Normalizing):
     def gradient(self, dy: Tensor, y: Tensor, x: Tensor) -> Gradients:
         # TensorFlow's LRNGrad has no gradient of its own, so this is composed.
         def nearby(x: Tensor) -> Tensor:
-            box = ones([1, 2 * self.depth_radius + 1, 1, 1], x.dtype)
+            box = filled([1, 2 * self.depth_radius + 1, 1, 1], 1, x.dtype)
             return reshape_like(conv2d(reshape(x, [-1, 1, size_along(x, 3), 1]), box, padding="SAME"), x)
 
         energy = self.bias + self.alpha * nearby(x * x)

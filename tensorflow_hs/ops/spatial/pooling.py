@@ -24,7 +24,7 @@ from tensorflow_hs.ops.batching import (
     unmerged,
 )
 from tensorflow_hs.ops.casting import cast, in_float32, widened
-from tensorflow_hs.ops.fills import ones
+from tensorflow_hs.ops.fills import filled
 from tensorflow_hs.ops.gathers import gather
 from tensorflow_hs.ops.shapes import reshape, shape_of, size_along
 from tensorflow_hs.ops.slices import pad
@@ -301,5 +301,5 @@ def _on_images(op: Pool, x: Tensor, options: OpOptions) -> Expr:
         [(0, 0), *op.borders(), (0, 0)],
         in_float32(x),
     )
-    real = ones([1, size_along(x, 1), size_along(x, 2), 1], wide.dtype)
+    real = filled([1, size_along(x, 1), size_along(x, 2), 1], 1, wide.dtype)
     return cast(apply(plain, pad(wide, borders)) / apply(plain, pad(real, borders)), x.dtype, **options)

@@ -10,18 +10,19 @@ from returns.maybe import Maybe
 
 from tensorflow_hs.building import nests
 from tensorflow_hs.building.application import Application
-from tensorflow_hs.building.constants import alike, snapshot
+from tensorflow_hs.building.constants import snapshot
 from tensorflow_hs.building.context import group
 from tensorflow_hs.building.draft import Draft
 from tensorflow_hs.building.monad import Build, edit
 from tensorflow_hs.building.tensor import Expr, Tensor, TensorLike, Value, outputs_of
-from tensorflow_hs.building.weak import Weak
+from tensorflow_hs.building.weak import Weak, widest_form
 from tensorflow_hs.errors import BuildError, ShapeError
 from tensorflow_hs.graph.dtypes import Array, in_64_bits
 from tensorflow_hs.graph.op import Effect
 from tensorflow_hs.graph.records import ControlNode
 from tensorflow_hs.graph.types import TensorType
 from tensorflow_hs.ops.arguments import static_bool
+from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.transforms.arguments import (
     Argument,
     Arguments,
@@ -33,6 +34,7 @@ from tensorflow_hs.transforms.arguments import (
     rebuild,
     tensor_at,
 )
+from tensorflow_hs.transforms.capture import BodyDraft
 from tensorflow_hs.transforms.control.branches import agreed, closed_if
 from tensorflow_hs.transforms.control.loop import row_of
 from tensorflow_hs.transforms.control.loops import closed_loop
@@ -68,6 +70,15 @@ class Built(NamedTuple):
         return self.shaped(self.outputs)
 
     def add(self, draft: Draft) -> Any:
+        if (
+            self.application.definition.effect is Effect.WRITE
+            and not self.is_tensor
+            and not isinstance(draft, BodyDraft)
+        ):
+            raise BuildError(
+                "This loop or choice writes, but gives nothing to run it by. Give the write's control node from a "
+                "branch or in a `y`, or carry a tensor, such as a count of the steps."
+            )
         shared = self.application.definition.effect in (Effect.NONE, Effect.READ)
         node = draft.share(self.application) if shared else draft.add(self.application)
         return self.shaped([Value(node, index, x) for index, x in enumerate(node.types)], ControlNode.of(node))
@@ -95,13 +106,17 @@ def _cond(function: str, pred: Any, if_true: Any, if_false: Any, operands: Seque
             given += [(where, a, b)] if is_tensor[-1] else []
         pairs = [agreed(*each) for each in given]
     # Where both give Python numbers, the op gives them in 64 bits too, for whatever they go on to meet.
-    numbers = [at for at, (_, a, b) in enumerate(given) if is_python_data(a) and is_python_data(b)]
-    pairs += [alike(*given[at][1:], np.zeros((), in_64_bits(pairs[at][0].type.dtype))) for at in numbers]
+    numbers = [
+        at for at, (_, *sides) in enumerate(given) if all(is_python_data(x) or widest_form(x) is not x for x in sides)
+    ]
+    for at in numbers:
+        wide = in_64_bits(pairs[at][0].type.dtype)
+        pairs.append([cast(widest_form(x), wide) for x in given[at][1:]])
     branches = [(first, [pair[0] for pair in pairs]), (second, [pair[1] for pair in pairs])]
     application = closed_if(trace, branches, tensor_at("pred", pred), [x.tensor for x in arguments.data])
     outputs, own = outputs_of(application), {id(x.met) for x in arguments.data}
-    for at, wide in zip(numbers, outputs[len(given) :]):
-        outputs[at] = Weak(outputs[at], (), wide)
+    for at, exact in zip(numbers, outputs[len(given) :]):
+        outputs[at] = Weak(outputs[at], (), exact)
     for at, (_, *sides) in enumerate(given):  # numbers of a body round this one are still numbers
         met = [each for x in sides if isinstance(x, Weak) for each in x.met if id(each) not in own]
         if met and all(isinstance(x, Weak) or is_python_data(x) for x in sides):
@@ -136,6 +151,8 @@ def _loop(function: str, step: Any, start: Any, xs: Any, going: Any = None, **se
         results = [fitting(x.where, new, kind, rule) for x, new, kind in zip(carries, found_after, types)]
         if not any([x.widens() for x in (*carries, *rows)]):  # noqa: C419
             break
+    for x in (*carries, *rows):
+        x.check_fits(x.value)
     ys = placed(y, "y")
     is_tensor = [not wait_for(trace, body, where, leaf) for where, leaf in ys]
     results += [tensor_at(*each) for each, flag in zip(ys, is_tensor) if flag]
