@@ -1,11 +1,12 @@
 """The exercises of docs/tutorial. Put your answer in the place of each `raise`, and check a chapter with:
 
-pytest examples/course/check.py -k chapter1
+pytest examples/course/check.py -k chapter01
 """
 # ruff: noqa: F401  (the imports are for your answers)
 
 import numpy as np
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from returns.result import Failure, Success
 
 import tensorflow_hs as hs
@@ -17,7 +18,7 @@ from tensorflow_hs import testing
 def polynomial(coefficients, x):
     """The expression for a polynomial in the tensor `x`. [2.0, 0.0, 1.0] means 2x² + 1.
 
-    Use no more multiplications than its degree, and no `**`.
+    Use at most one multiplication for each coefficient, and no `**`: ax² + bx + c is (ax + b)x + c.
     """
     raise NotImplementedError
 
@@ -64,15 +65,8 @@ def tower(x, depth):
 # Chapter 4: sharing
 
 
-def get_or_add(op, *inputs):
-    """A bare action whose state is a dict from (op, inputs) to a name. It gives the name that is there already, or adds
-    f"{op}_{len(state)}". It must not change the dict that it gets.
-    """
-    raise NotImplementedError
-
-
 def power(x, n):
-    """The expression for x to the power n, for n of 1 or more, from at most 2 * log2(n) `Mul` nodes."""
+    """The expression for x to the power n, for n of 1 or more, from about 2 * log2(n) `Mul` nodes at most."""
     raise NotImplementedError
 
 
@@ -92,15 +86,6 @@ def counted(n):
 # Chapter 6: sessions
 
 
-def evaluate(graph, fetch, feeds):
-    """The value of the node named `fetch` in a GraphDef of Placeholder, Const, Add and Mul, without a session.
-
-    `feeds` maps names to numbers. Run nothing that the fetch does not need, and nothing behind a fed node.
-    A Const has its value in `node.attr["value"]`.
-    """
-    raise NotImplementedError
-
-
 def fibonacci_step(a, b):
     """The action that gives one node. Each run of it sets the variables (a, b) to (b, a + b)."""
     raise NotImplementedError
@@ -118,7 +103,7 @@ def backward(graph, values, y):
 
 
 def newton_step(x, f):
-    """The action that gives the node which takes f'(x) / f''(x) from the variable `x`. `f` works on tensors."""
+    """The action that gives the node which subtracts f'(x) / f''(x) from the variable `x`. `f` works on tensors."""
     raise NotImplementedError
 
 
@@ -145,4 +130,54 @@ def check_commutes(op):
 
 def check_right_identity(bind):
     """Raises an AssertionError if bind(a, hs.Build.from_value) builds another graph than `a`, for some action."""
+    raise NotImplementedError
+
+
+def check_library(mini):
+    """Raises an AssertionError if the library `mini` and `hs` differ on the value or the derivative of some formula.
+
+    Draw formulas of one input from +, *, sin and cos. Allow for rounding: np.isclose(a, b, rtol=1e-3, atol=1e-3).
+    """
+    raise NotImplementedError
+
+
+# Chapter 10: loops
+
+
+def horner(coefficients, x):
+    """Chapter 1's polynomial as a `scan`. The coefficients are now a vector tensor, whose length may be unknown."""
+    raise NotImplementedError
+
+
+def loop_gradient(start, xs):
+    """A loop begins with h = start, and does h = sin(h * x) for each x of the vector `xs`.
+
+    The expression for the derivative of the last h by each x, from two scans of your own.
+    """
+    raise NotImplementedError
+
+
+# Chapter 11: transformations. `f` is a function from one float32 vector to another.
+
+
+def forward(f, x, dx):
+    """How f(x) moves when x moves by dx: the `dy` of `hs.jvp`, made of `hs.vjp`."""
+    raise NotImplementedError
+
+
+def jacobian(f, x):
+    """The matrix whose row i is the gradient of f(x)[i], made of `hs.vjp` and `hs.vmap`."""
+    raise NotImplementedError
+
+
+# Chapter 12: graphs as data
+
+
+def depth(tensor):
+    """The number of tensors on the longest path from a leaf to this one, both ends included. Use `hs.fold`."""
+    raise NotImplementedError
+
+
+def simplify(e):
+    """A rule for `hs.rewrite` that turns -(-a), a * 1, 1 * a, a + 0 and 0 + a into a, wherever that is right."""
     raise NotImplementedError

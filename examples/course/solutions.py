@@ -2,6 +2,7 @@
 
 import numpy as np
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from returns.result import Failure, Success
 
 import tensorflow_hs as hs
@@ -11,7 +12,7 @@ from tensorflow_hs import testing
 
 
 def polynomial(coefficients, x):
-    total = hs.constant(coefficients[0])
+    total = coefficients[0]
     for coefficient in coefficients[1:]:  # Horner's rule
         total = total * x + coefficient
     return total
@@ -57,14 +58,6 @@ def tower(x, depth):
 # Chapter 4: sharing
 
 
-def get_or_add(op, *inputs):
-    def run(table):
-        name = table.get((op, inputs), f"{op}_{len(table)}")
-        return name, table | {(op, inputs): name}
-
-    return run
-
-
 def power(x, n):
     if n == 1:
         return x
@@ -92,22 +85,6 @@ def counted(n):
 
 
 # Chapter 6: sessions
-
-
-def evaluate(graph, fetch, feeds):
-    needed = {fetch}
-    for node in reversed(graph.node):
-        if node.name in needed and node.name not in feeds:
-            needed.update(node.input)
-    values = dict(feeds)
-    for node in graph.node:
-        if node.name in needed and node.name not in feeds:
-            if node.op == "Const":
-                values[node.name] = node.attr["value"]
-            else:
-                a, b = (values[name] for name in node.input)
-                values[node.name] = a + b if node.op == "Add" else a * b
-    return values[fetch]
 
 
 @hs.Build.do
@@ -174,3 +151,92 @@ def check_right_identity(bind):
         testing.assert_same_graph(bind(action, hs.Build.from_value), action)
 
     test()
+
+
+def check_library(mini):
+    def larger(part):
+        return st.tuples(st.sampled_from(["sin", "cos"]), part) | st.tuples(st.sampled_from("+*"), part, part)
+
+    def tensor(formula, library, x):
+        if formula == "x":
+            return x
+        op, *parts = formula
+        a, *b = [tensor(part, library, x) for part in parts]
+        if b:
+            return a + b[0] if op == "+" else a * b[0]
+        return library.sin(a) if op == "sin" else library.cos(a)
+
+    @mini.do
+    def mine(formula):
+        x = yield from mini.placeholder()
+        y = yield from mini.render(tensor(formula, mini, x))
+        [dx] = yield from mini.gradients(y, [x])
+        return x, y, dx
+
+    @hs.Session.do
+    def theirs(formula, at):
+        x = yield from hs.placeholder([])
+        y = tensor(formula, hs, x)
+        [dx] = yield from hs.gradients(y, [x])
+        return (yield from hs.run([y, dx], {x: at}))
+
+    @QUICK
+    @given(st.recursive(st.just("x"), larger, max_leaves=5), st.floats(-2, 2))
+    def test(formula, at):
+        (x, y, dx), graph = mine(formula).run(mini.Graph())
+        got, wanted = mini.run(graph, [y, dx], {x: at}, {}), hs.run_session(theirs(formula, at))
+        assert np.allclose(got, wanted, rtol=1e-3, atol=1e-3), f"mini gives {got}, and hs {wanted}"
+
+    test()
+
+
+# Chapter 10: loops
+
+
+def horner(coefficients, x):
+    total, _ = hs.scan(lambda total, coefficient: (total * x + coefficient, None), 0.0, coefficients)
+    return total
+
+
+def loop_gradient(start, xs):
+    def backwards(dh, row):
+        h, x = row
+        d_product = dh * hs.cos(h * x)
+        return d_product * x, d_product * h
+
+    _, before = hs.scan(lambda h, x: (hs.sin(h * x), h), start, xs)
+    _, dxs = hs.scan(backwards, 1.0, (before, xs), reverse=True)
+    return dxs
+
+
+# Chapter 11: transformations
+
+
+def forward(f, x, dx):
+    y, pull_back = hs.vjp(f, x)
+    _, push_forward = hs.vjp(lambda dy: pull_back(dy)[0], hs.zeros_like(y))
+    return push_forward(dx)[0]
+
+
+def jacobian(f, x):
+    y, pull_back = hs.vjp(f, x)
+    return hs.vmap(lambda dy: pull_back(dy)[0])(np.eye(y.shape[0], dtype=np.float32))
+
+
+# Chapter 12: graphs as data
+
+
+def depth(tensor):
+    return hs.fold(lambda _, inputs: 1 + max(inputs, default=0), tensor)
+
+
+def simplify(e):
+    match e:
+        case hs.Expr("Neg", (hs.Expr("Neg", (a,)),)):
+            return a
+        case hs.Expr("Mul" | "Add", (a, b)):
+            neutral = 1 if e.op == "Mul" else 0
+            for kept, other in [(a, b), (b, a)]:
+                if kept.shape == e.shape and np.all(hs.constant_value(other) == neutral):
+                    return kept
+    return None
