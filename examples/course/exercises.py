@@ -5,7 +5,7 @@ pytest examples/course/check.py -k chapter01
 # ruff: noqa: F401  (the imports are for your answers)
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from returns.result import Failure, Success
 
@@ -120,7 +120,7 @@ def explained(action, reason):
     raise NotImplementedError
 
 
-# Chapter 9: property tests. Define a test with @given inside the function, and call it.
+# Chapter 9: property tests. Define a test with @given inside the function, with the chapter's settings, and call it.
 
 
 def check_commutes(op):

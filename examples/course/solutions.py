@@ -1,7 +1,7 @@
 """One answer to each exercise of exercises.py."""
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from returns.result import Failure, Success
 
@@ -130,7 +130,7 @@ def explained(action, reason):
 
 # Chapter 9: property tests
 
-QUICK = settings(max_examples=30, derandomize=True, deadline=None, database=None)
+QUICK = settings(max_examples=30, derandomize=True, deadline=None, database=None, phases=[Phase.generate, Phase.shrink])
 
 
 def check_commutes(op):
