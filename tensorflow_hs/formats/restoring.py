@@ -67,10 +67,9 @@ def restoration(saver: Mapping[str, NodeDef], model: Mapping[str, NodeDef], pref
 
     tensors = read_tensors(prefix, {key for key, _, _ in sources.values()}, guard) if sources else {}
     feeds = {name: _restored(tensors, *source) for name, source in sources.items()}
-    nodes += [
-        NodeDef(name, "Placeholder", attr={"dtype": x.dtype, "shape": Dims(x.shape)}) for name, x in feeds.items()
-    ]
-    _check_fit(writes, model, {node.name: node for node in nodes})
+    # They have no shapes, as what a restore op gives has none: TensorFlow's rule for a table's keys depends on that.
+    nodes += [NodeDef(name, "Placeholder", attr={"dtype": x.dtype, "shape": None}) for name, x in feeds.items()]
+    _check_fit(writes, model, {node.name: node for node in nodes}, feeds)
     return Restoration(nodes, writes, feeds)
 
 
@@ -104,7 +103,9 @@ def _restored(tensors: Mapping[str, Array], key: str, part: str, dtype: object) 
     return whole[tuple(slice(extent[0], sum(extent)) if extent else slice(None) for extent in extents)]
 
 
-def _check_fit(writes: list[NodeDef], model: Mapping[str, NodeDef], nodes: Mapping[str, NodeDef]) -> None:
+def _check_fit(
+    writes: list[NodeDef], model: Mapping[str, NodeDef], nodes: Mapping[str, NodeDef], feeds: Mapping[str, Array]
+) -> None:
     """Finds a checkpoint of another model now, while the session is untouched."""
     for write in writes:
         variable = model[node_name(write.input[0])]
@@ -117,10 +118,9 @@ def _check_fit(writes: list[NodeDef], model: Mapping[str, NodeDef], nodes: Mappi
             lambda name: nodes[name].input if name in nodes and nodes[name].op == "Identity" else (),
             nodes[write.name].input[1:2],
         )
-        value = nodes.get(behind[-1]) if behind else None
+        value = feeds.get(behind[-1]) if behind else None
         checked = isinstance(shape, Dims) and (write.op != "Assign" or write.attr.get("validate_shape", True))
-        if value and value.op == "Placeholder" and checked and not compatible(shape, value.attr["shape"]):
+        if value is not None and checked and not compatible(shape, value.shape):
             raise FormatError(
-                f"the variable {variable.name!r} has shape {show(shape)}, "
-                f"but its checkpoint holds {show(value.attr['shape'])}."
+                f"the variable {variable.name!r} has shape {show(shape)}, but its checkpoint holds {show(value.shape)}."
             )
