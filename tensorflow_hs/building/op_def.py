@@ -60,6 +60,7 @@ class OpDef:
 
 
 OpParams: TypeAlias = Callable[[OpDef], OpDef]
+"""A function that changes an op's definition, such as `op_name("x")`. Every op takes one as `params=`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,7 @@ from tensorflow_hs.monad.instructions import Request
 F = TypeVar("F", bound=Callable[..., "Expr"])
 
 TensorLike: TypeAlias = "Tensor | Array | np.generic | bool | int | float | complex | bytes | str | Sequence[Any]"
+"""What an op takes for a tensor: a tensor, an array, a number, a string, or nested lists of those."""
 
 OPERATORS: dict[str, Callable[..., Expr]] = {}
 
