@@ -15,7 +15,6 @@ from tensorflow_hs.building.tensor import Tensor, Variable, rendered
 from tensorflow_hs.errors import BuildError
 from tensorflow_hs.graph.attrs import Attrs
 from tensorflow_hs.graph.op import Op
-from tensorflow_hs.graph.op import definition_of as definition_of
 from tensorflow_hs.graph.records import ControlNode, Output
 from tensorflow_hs.monad.action import describe
 

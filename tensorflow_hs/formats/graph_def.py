@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from tensorflow_hs.building.op_def import definition_of
 from tensorflow_hs.errors import BuildError, FormatError
 from tensorflow_hs.formats import summaries as summaries  # A graph from a file may hold these ops.
 from tensorflow_hs.formats.attributes import Foreign, read_attribute, write_attribute
@@ -19,6 +18,7 @@ from tensorflow_hs.formats.files import PathLike, explained, read_text
 from tensorflow_hs.formats.limits import MAX_CALL_DEPTH, MAX_EXPANDED_BYTES, MAX_NODES, Allowance, Limits
 from tensorflow_hs.formats.messages import Message, has_misfit_fields, parse, parse_text, serialize
 from tensorflow_hs.graph.attrs import Attrs, key_of
+from tensorflow_hs.graph.op import definition_of
 from tensorflow_hs.graph.records import GraphDef, NodeDef
 
 _LAST_WITHOUT_SCALAR_PLACEHOLDERS = 21

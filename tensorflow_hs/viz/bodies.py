@@ -13,7 +13,8 @@ from tensorflow_hs.graph.function import ControlFlow, specialised
 from tensorflow_hs.graph.op import Op
 from tensorflow_hs.graph.records import NodeDef, node_name
 from tensorflow_hs.running.plan import Within
-from tensorflow_hs.transforms.control.loops import Loop, Scan
+from tensorflow_hs.transforms.control.loop import Loop
+from tensorflow_hs.transforms.control.loops import Scan
 from tensorflow_hs.viz.text import clip, count, ordinal
 
 

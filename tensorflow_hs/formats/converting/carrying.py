@@ -11,7 +11,8 @@ from tensorflow_hs.building.tensor import Tensor, Value
 from tensorflow_hs.errors import DTypeError, ShapeError
 from tensorflow_hs.graph.shapes import Shape, generalised, is_static
 from tensorflow_hs.graph.types import TensorType
-from tensorflow_hs.transforms.control.loops import closed_loop, row_of
+from tensorflow_hs.transforms.control.loop import row_of
+from tensorflow_hs.transforms.control.loops import closed_loop
 from tensorflow_hs.transforms.tracing import Body, Trace
 
 _Step: TypeAlias = Callable[[Sequence[Tensor], Sequence[Tensor]], Build[list[Tensor]]]

@@ -32,7 +32,8 @@ from tensorflow_hs.ops.references import Assign, AssignAdd
 from tensorflow_hs.ops.shapes import rank, shape
 from tensorflow_hs.ops.sources import constant
 from tensorflow_hs.transforms.control.branches import If, check_predicate
-from tensorflow_hs.transforms.control.loops import Loop, Scan, While, row_of
+from tensorflow_hs.transforms.control.loop import Loop, row_of
+from tensorflow_hs.transforms.control.loops import Scan, While
 from tensorflow_hs.transforms.control.residuals import recorded
 
 _Made: TypeAlias = tuple[NodeDef, dict[int, TensorLike], Sequence[Value]]

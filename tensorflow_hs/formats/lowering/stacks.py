@@ -21,7 +21,7 @@ from tensorflow_hs.ops.piecewise import maximum
 from tensorflow_hs.ops.shapes import shape
 from tensorflow_hs.ops.slices import pad
 from tensorflow_hs.ops.sources import constant
-from tensorflow_hs.transforms.control.loops import Loop
+from tensorflow_hs.transforms.control.loop import Loop
 from tensorflow_hs.transforms.control.residuals import recorded
 
 _CANNOT_TELL = "takes no step, and TensorFlow cannot tell what shape a row of its ys would have. Declare more sizes."

@@ -30,7 +30,7 @@ from tensorflow_hs.ops.casting import cast
 from tensorflow_hs.ops.comparisons import equal, where
 from tensorflow_hs.ops.shapes import reshape, shape
 from tensorflow_hs.ops.sources import constant
-from tensorflow_hs.transforms.control.loops import Loop, row_of
+from tensorflow_hs.transforms.control.loop import Loop, row_of
 
 _Formula: TypeAlias = Callable[[Sequence[Any]], Any]
 """Takes numbers, or else tensors."""

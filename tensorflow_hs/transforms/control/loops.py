@@ -22,9 +22,7 @@ from tensorflow_hs.origin import caller
 from tensorflow_hs.transforms.batched import Batch, Batched
 from tensorflow_hs.transforms.control import loop_batches, loop_derivatives
 from tensorflow_hs.transforms.control.branches import check_predicate
-from tensorflow_hs.transforms.control.loop import Length, Step, joined
-from tensorflow_hs.transforms.control.loop import Loop as Loop
-from tensorflow_hs.transforms.control.loop import row_of as row_of
+from tensorflow_hs.transforms.control.loop import Length, Loop, Step, joined, row_of
 from tensorflow_hs.transforms.control.residuals import residuals
 from tensorflow_hs.transforms.forward import Tangent
 from tensorflow_hs.transforms.tracing import Body, Trace
