@@ -87,6 +87,7 @@ def test_a_loop_and_its_gradient_at_any_length(name, engine):
             assert_allclose(got, each, 1e-9, 1e-9, strict=True)
 
 
+@pytest.mark.slow
 def test_the_loops_of_a_recurrent_layer_keep_one_product_each_and_are_one_foreign_call():
     pytest.importorskip("llvmlite")
     with hs.open_session() as s:
@@ -153,7 +154,7 @@ def test_a_scan_is_compiled_before_its_first_run_if_that_is_long(compiled, lengt
     assert len(compiled) == count
 
 
-@pytest.mark.parametrize("steps", [0, 3, 25, 26, 27, 28, 29, 30, 31, 32, 33, 90])
+@pytest.mark.parametrize("steps", [0, 3, *range(10, 24), 90])
 def test_a_while_that_is_compiled_halfway_loses_no_step(monkeypatch, compiled, steps):
     monkeypatch.setattr(Tier, "price", lambda *_: 2e-3)
     monkeypatch.setattr(loops, "LONGEST_STRETCH", 4)

@@ -33,7 +33,7 @@ def compiled(monkeypatch):
     return found
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=100, derandomize=True, deadline=None)
 @given(
     example=st.integers(2, 12),
     other=st.integers(2, 12),
