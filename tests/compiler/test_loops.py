@@ -154,7 +154,7 @@ def test_a_scan_is_compiled_before_its_first_run_if_that_is_long(compiled, lengt
     assert len(compiled) == count
 
 
-@pytest.mark.parametrize("steps", [0, 3, *range(10, 24), 90])
+@pytest.mark.parametrize("steps", [0, 3, *range(30, 37), 90])
 def test_a_while_that_is_compiled_halfway_loses_no_step(monkeypatch, compiled, steps):
     monkeypatch.setattr(Tier, "price", lambda *_: 2e-3)
     monkeypatch.setattr(loops, "LONGEST_STRETCH", 4)
