@@ -26,3 +26,12 @@ class Docstrings(griffe.Extension):
         """An alias in quotes is a type too, whose parts can be links."""
         if str(attr.annotation) == "TypeAlias":
             attr.value = griffe.safe_get_expression(node.value, attr.parent, parse_strings=True)
+
+    def on_class(self, *, cls, **_):
+        """The monads repeat their methods for mypy, without the docstrings. A bare attribute would say nothing."""
+        for name, member in list(cls.members.items()):
+            if not member.is_alias and not member.docstring:
+                inherited = [base.members[name] for base in cls.mro() if name in base.members]
+                member.docstring = next((each.docstring for each in inherited if each.docstring), None)
+                if member.is_attribute and not member.docstring and not member.annotation:
+                    cls.del_member(name)

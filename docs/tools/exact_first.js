@@ -4,24 +4,18 @@
   let query;
   addEventListener("message", (event) => (query = event.data.data));
 
-  // For `conv2d`: `hs.conv2d`, then `hs.Conv2D` if there were one, then `hs.layers.conv2d`, then `hs.depthwise_conv2d`.
+  // For `variable`: `hs.variable`, then `hs.Variable`, then `hs.ref.variable`, then `hs.initialized_variable`.
   const closeness = (result) => {
-    const name = result.title.replace(/<.*?>/g, "").trim();
-    const asked = query.trim().replace(/^tensorflow_hs\./, "hs.").replace(/\(\)?$/, "");
-    const whole = [asked, `hs.${asked}`];
-    const tests = [
-      name.endsWith(`_${asked}`),
-      name === asked || name.endsWith(`.${asked}`),
-      whole.some((each) => each.toLowerCase() === name.toLowerCase()) && name.includes("."),
-      whole.includes(name) && name.includes("."),
-    ];
-    return result.location.includes("#tensorflow_hs.") ? tests.lastIndexOf(true) + 1 : 0;
+    const name = result.location.split("#tensorflow_hs.")[1] ?? "";
+    const asked = query.trim().replace(/^(tensorflow_)?hs\.|\(\)?$/g, "");
+    const tests = [name.endsWith(`_${asked}`), name.endsWith(`.${asked}`), name.toLowerCase() === asked.toLowerCase()];
+    return [...tests, name === asked].lastIndexOf(true) + 1;
   };
 
   self.postMessage = (message) => {
     const pages = message.data?.items ?? [];
     const close = pages.flat().filter(closeness).sort((a, b) => closeness(b) - closeness(a));
-    pages.unshift(...close.slice(0, 5).map((result) => [result]));
+    pages.unshift(...close.slice(0, 5).map((result, i) => [{ ...result, score: 1e12 - i }]));
     post(message);
   };
 }
