@@ -11,28 +11,32 @@ from tensorflow_hs.graph.op import BUILT_IN
 PAGE = Path(__file__).parents[1] / "ops.md"
 HEAD = """# Ops
 
-Functions have TensorFlow's names and numpy's arguments, and each also takes `name=` and `params=`. Signatures are in
-`help(hs.conv2d)` and the like, and in the API reference that `make docs` builds.
+An op is one step of a computation, such as a sum or a convolution, and a function such as `hs.conv2d` makes it. The
+functions have TensorFlow's names and numpy's arguments. Each also takes `name=`, which names its node, and
+[`params=`](graph.md#ops-from-definitions). `help(hs.conv2d)` gives the arguments and an example, as does the API
+reference that `make docs` builds.
 
-Each row is one file of `tensorflow_hs/ops`, with its functions and the TensorFlow op types that it defines. The rows
-under `formats/ops` are for imported graphs. A function may be composed of other rows' ops.
-
-A starred op type has no gradient: its outputs are integers or bools, it has no input to differentiate by, or it is an
-error on the path from `y` to an `x`. Bad arguments, such as an index out of bounds or an integer division by zero,
-raise an `hs.Error` that names the op. `python docs/tools/op_table.py` writes this page.
+Bad arguments, such as an index out of bounds or an integer division by zero, raise an `hs.Error` that names the op.
 
 ## Precision
 
 | Case | What you get |
 | --- | --- |
 | float16 | an op or a gradient that sums, squares or averages works in float32, and rounds once |
-| long sums, scattered ones too | float32 is added in float64 |
+| long sums of float32, also by `scatter_nd` and the like | they are added in float64, so small terms are not lost |
 | the mean of integers | rounded towards 0, with no overflow. The method `x.mean()` gives a float, as numpy's does |
 | `tanh` and `sigmoid` in float32 | the slope is 0 where the output has rounded to 1 or -1. float64 keeps its digits |
 | `norm`, `reduce_std`, `atan2` and `angle` at 0; `reduce_logsumexp` of `-inf` | a gradient of 0 |
 | equal eigenvalues or singular values | the values have a gradient, but the vectors give NaN or infinity |
 
 ## Every op
+
+An op type is TensorFlow's name for a kind of node, which you meet in pictures, errors and graph files. Each row is one
+file of `tensorflow_hs/ops`, with the functions and the op types that it defines. A function may be composed of other
+rows' op types. The rows under `formats/ops` have no functions: they let imported graphs run.
+
+A starred op type has no gradient. Most need none, since they give integers or bools, or have no float input. Asking for
+a gradient through one of the others is an error.
 
 | File | Functions | Op types |
 | --- | --- | --- |
