@@ -1,10 +1,10 @@
 """Every public name explains itself: by a docstring, and as a value, by a short repr."""
 
 import inspect
+import re
 import typing
 
 import numpy as np
-import pytest
 
 import tensorflow_hs as hs
 from tensorflow_hs import testing
@@ -14,8 +14,8 @@ PUBLIC = {f"hs.{name}": getattr(hs, name) for name in dir(hs) if not name.starts
     for module in (hs.layers, hs.lenses, hs.ref, hs.schedules, testing)
     for name in module.__all__
 }
+FUNCTIONS = {name: x for name, x in PUBLIC.items() if inspect.isfunction(x)}
 CLASSES = {name: x for name, x in PUBLIC.items() if inspect.isclass(x) and x.__module__.startswith("tensorflow_hs")}
-CENTRAL = ["Build", "BuildT", "Session", "render", "constant", "variable", "gradients", "open_session", "trace", "draw"]
 LONGEST = 240
 
 
@@ -30,8 +30,7 @@ def test_the_names_that_load_on_first_use_are_listed_too():
 
 
 def test_every_public_function_and_class_has_a_docstring():
-    functions = {name: x for name, x in PUBLIC.items() if inspect.isfunction(x)}
-    assert [name for name, x in (functions | CLASSES).items() if not is_documented(x)] == []
+    assert [name for name, x in (FUNCTIONS | CLASSES).items() if not is_documented(x)] == []
 
 
 def test_every_public_method_has_a_docstring():
@@ -44,9 +43,21 @@ def test_every_public_method_has_a_docstring():
     assert [name for name, method in methods.items() if not is_documented(method)] == []
 
 
-@pytest.mark.parametrize("name", CENTRAL)
-def test_a_central_name_has_an_example(name):
-    assert ">>>" in getattr(hs, name).__doc__
+def test_every_public_function_and_monad_has_an_example():
+    things = FUNCTIONS | {monad.__name__: monad for monad in (hs.Build, hs.BuildT, hs.Session)}
+    assert [name for name, x in things.items() if ">>>" not in x.__doc__] == []
+
+
+def test_every_public_function_explains_its_options():
+    """A mention in an example is no explanation. `name` and `params` mean the same everywhere."""
+    unexplained = [
+        f"{name}({option.name})"
+        for name, function in FUNCTIONS.items()
+        for option in inspect.signature(function).parameters.values()
+        if option.default is not option.empty and option.name not in ("name", "params")
+        if not re.search(rf"\b{option.name}\b", function.__doc__.partition(">>>")[0])
+    ]
+    assert unexplained == []
 
 
 def test_every_public_class_has_a_repr_of_its_own():
