@@ -1,6 +1,5 @@
 """Each bug is planted in what all the engines share, so only the unrolled program can show it."""
 
-import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,9 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 
+import tensorflow_hs as hs
 from tensorflow_hs import testing
 from tensorflow_hs.graph.op import BUILT_IN
 from tensorflow_hs.graph.typed_op import REMEMBERED
+from tensorflow_hs.testing.forms import Forms
 from tensorflow_hs.testing.results import verdicts
 from tensorflow_hs.transforms import tracing
 
@@ -32,28 +33,35 @@ def plant(monkeypatch):
     REMEMBERED.clear()
 
 
-def found(*words, message="With plain Python", phases=(Phase.generate,)):
-    """The script that shows the bug. To save time, only programs that have these words are run."""
+@pytest.fixture
+def found(monkeypatch):
+    def found(control, transformation, word="", message="With plain Python", phases=(Phase.generate,)):
+        """The script that shows the bug. To save time, programs have only these two forms, and that word."""
+        for names, kept in [("scan cond while_loop", control), ("vmap grad vjp jvp jacobian", transformation)]:
+            for name in names.split():
+                monkeypatch.setattr(Forms, name, getattr(Forms, kept))
 
-    @settings(max_examples=400, report_multiple_bugs=False, phases=phases)
-    @given(testing.programs(ops=[], functions=True))
-    def hunt(program):
-        if all(re.search(word, program.source) for word in words):
-            verdicts(program, ["reference"])
+        @settings(max_examples=400, report_multiple_bugs=False, phases=phases)
+        @given(testing.programs(ops=[], functions=True))
+        def hunt(program):
+            if all(each in program.source for each in (control, transformation, word)):
+                verdicts(program, ["reference"])
 
-    with pytest.raises(AssertionError, match=message) as caught:
-        hunt()
-    return str(caught.value).partition("\n\n")[2]
+        with pytest.raises(AssertionError, match=message) as caught:
+            hunt()
+        return str(caught.value).partition("\n\n")[2]
+
+    return found
 
 
-def test_a_scan_that_never_goes_backwards_is_shrunk_to_a_script_that_stands_alone(plant):
+def test_a_scan_that_never_goes_backwards_is_shrunk_to_a_script_that_stands_alone(plant, found):
     plant(Scan, "run", lambda run, self, *inputs: run(replace(self, reverse=False), *inputs))
-    script = found("reverse", phases=[Phase.generate, Phase.shrink])
+    script = found("scan", "scan", "reverse", phases=[Phase.generate, Phase.shrink])
     assert len(script.splitlines()) <= 12, script
     assert "array" in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
 
 
-def test_a_gradient_that_forgets_what_a_loop_closes_over(plant):
+def test_a_gradient_that_forgets_what_a_loop_closes_over(plant, found):
     def pull_back(right, self, *arguments):
         return [x if at < self.carries else None for at, x in enumerate(right(self, *arguments))]
 
@@ -61,7 +69,7 @@ def test_a_gradient_that_forgets_what_a_loop_closes_over(plant):
     found("while_loop", "grad")
 
 
-def test_a_tangent_that_takes_the_other_branch(plant):
+def test_a_tangent_that_takes_the_other_branch(plant, found):
     def push_forward(right, self, inputs, tangents):
         return right(self, inputs, tangents)[0], right(self, [*inputs[:-1], ~inputs[-1]], tangents)[1]
 
@@ -69,21 +77,21 @@ def test_a_tangent_that_takes_the_other_branch(plant):
     found("cond", "jvp")
 
 
-def test_examples_that_all_take_the_branch_of_the_first(plant):
+def test_examples_that_all_take_the_branch_of_the_first(plant, found):
     def vectorised(right, self, batch, inputs, wanted):
         *arguments, test = inputs
-        first = test._replace(tensor=test.tensor[0], mapped=False) if test.mapped else test
+        first = test._replace(tensor=hs.reduce_any(test.tensor[:1]), mapped=False) if test.mapped else test
         return right(self, batch, [*arguments, first], wanted)
 
     plant(If, "vectorised", vectorised)
     found("cond", "vmap")
 
 
-def test_a_write_in_a_body_that_comes_before_a_read(monkeypatch):
+def test_a_write_in_a_body_that_comes_before_a_read(monkeypatch, found):
     monkeypatch.setattr(tracing, "run_order", list)
-    found("assign")
+    found("scan", "scan", "assign")
 
 
-def test_a_body_that_draws_the_same_at_each_step(plant):
+def test_a_body_that_draws_the_same_at_each_step(plant, found):
     plant(BUILT_IN["RandomUniform"], "perform", lambda right, *arguments: np.full_like(right(*arguments), 0.25))
-    found("random_uniform", message="Two draws gave the same")
+    found("scan", "scan", "random_uniform", message="Two draws gave the same")
