@@ -32,6 +32,7 @@ from tensorflow_hs.running.resources import Resources
 
 MOST_SHAPES = 32  # sets of fed shapes that one plan remembers
 LEAST_RUNS = 3
+SOON = 50  # runs
 PATIENCE = 30  # times longer that one set of shapes waits for code of its own, if shared code is nearly as quick
 
 _highest: ContextVar[Tier] = ContextVar("highest", default=Tier.NATIVE)
@@ -180,7 +181,11 @@ class Tiered:
     def _runs_for_general(self, key: Shapes) -> float:
         """Nothing gets quicker without it, so it is compiled once it is half paid for."""
         cost = estimate(self.plan, key)
-        return 0 if self.at_once else Tier.NATIVE.price(cost.nodes) / cost.seconds(Tier.STEPWISE) / 2
+        runs = 0 if self.at_once else Tier.NATIVE.price(cost.nodes) / cost.seconds(Tier.STEPWISE) / 2
+        if runs < SOON and self.engine.best_tier is Tier.NATIVE:  # so that no one call both loads and compiles
+            _compiler("pipeline")
+            _compiler("native.lower")
+        return runs
 
     def _general(self, pattern: Pattern, like: Shapes) -> General | None:
         sizes = _compiler("sizes")
