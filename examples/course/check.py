@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from returns.maybe import Nothing, Some
-from returns.result import Failure, Result
+from returns.result import Failure, Result, Success
 
 import tensorflow_hs as hs
 from tensorflow_hs import testing
@@ -38,10 +38,25 @@ def must_raise(kind, message):
     raise AssertionError(message)
 
 
+def forbid(monkeypatch, *names):
+    for name in names:
+        monkeypatch.setattr(hs, name, lambda *_, name=name: require(False, f"Write this one without `hs.{name}`."))
+
+
+def returned(answer):
+    require(answer is not None, "The answer is None. Is a `return` missing?")
+    return answer
+
+
+def bare(action):
+    require(callable(returned(action)), f"Here an action is a bare function of the state, but this is {action!r}.")
+    return action
+
+
 def rendered(answer):
     """The action that renders an answer, which may be a tensor or a plain number."""
-    require(answer is not None, "The answer is None. Is a `return` missing?")
-    return hs.render(answer)
+    require(not isinstance(answer, tuple), f"The answer should be one tensor, but is the tuple {answer!r}.")
+    return hs.render(returned(answer))
 
 
 def nodes(action):
@@ -63,6 +78,7 @@ def spelled(mini, tensor):
         return tensor.name
     if tensor.op == "Const":
         return f"{tensor.attr:g}"
+    require(isinstance(tensor.inputs, tuple), f"The inputs of {tensor.op} should be a tuple.")
     return f"{tensor.op}({', '.join(spelled(mini, x) for x in tensor.inputs)})"
 
 
@@ -72,9 +88,9 @@ def listed(graph):
 
 
 def test_chapter01_polynomial(answers):
-    for coefficients in ([5.0], [2.0, 0.0, 1.0], [1.0, -2.0, 3.0, 4.0, 7.0]):
-        y = answers.polynomial(coefficients, hs.constant(3.0))
-        close(f"polynomial({coefficients}, x) at x = 3", value(y), np.polyval(coefficients, 3.0))
+    for coefficients, x in [([5.0], 3.0), ([2.0, 0.0, 1.0], 3.0), ([1.0, -2.0, 3.0, 4.0, 7.0], -2.0)]:
+        y = answers.polynomial(coefficients, hs.constant(x))
+        close(f"polynomial({coefficients}, x) at x = {x:g}", value(y), np.polyval(coefficients, x))
         require(not ops(y)["Pow"], "This one is to be written without `**`.")
         require(ops(y)["Mul"] <= len(coefficients), f"{ops(y)['Mul']} multiplications are too many for {coefficients}.")
 
@@ -82,8 +98,9 @@ def test_chapter01_polynomial(answers):
 def test_chapter01_new_nodes(answers):
     _, before = hs.run_build(hs.no_op(name="old"))
     _, after = hs.run_build(hs.Build.traverse(lambda name: hs.no_op(name=name), "zam"), before)
-    same("The list of new names, in creation order,", list(answers.new_nodes(before, after)), ["z", "a", "m"])
-    same("new_nodes(state, state)", list(answers.new_nodes(after, after)), [])
+    names = list(returned(answers.new_nodes(before, after)))
+    same("The list of new names, in creation order,", names, ["z", "a", "m"])
+    same("new_nodes(state, state)", list(returned(answers.new_nodes(after, after))), [])
 
 
 def test_chapter01_library(mini):
@@ -92,16 +109,19 @@ def test_chapter01_library(mini):
     same("to_tensor(x), to_tensor(3)", [spelled(mini, mini.to_tensor(each)) for each in (x, 3)], ["x", "3"])
     same("sin(x) * 2 + cos(-x)", spelled(mini, mini.sin(x) * 2 + mini.cos(-x)), "Add(Mul(Sin(x), 2), Cos(Neg(x)))")
     same("x * x - x", spelled(mini, x * x - x), "Add(Mul(x, x), Neg(x))")
+    same("x + 1", spelled(mini, x + 1), "Add(x, 1)")
+    minus = spelled(mini, x - 1)
+    require(minus in ("Add(x, Neg(1))", "Add(x, -1)"), f"x - 1 should be 'Add(x, Neg(1))', but is {minus!r}.")
 
 
 def test_chapter02_fresh(answers):
-    action = answers.fresh("Add")
+    action = bare(answers.fresh("Add"))
     for n in (0, 7, 0):
         same(f'fresh("Add")({n})', tuple(action(n)), (f"Add_{n}", n + 1))
 
 
 def test_chapter02_sequence(answers):
-    action = answers.sequence([lambda n: (n, n + 1), lambda n: (-n, n * 10)])
+    action = bare(answers.sequence([lambda n: (n, n + 1), lambda n: (-n, n * 10)]))
     same("The first run", tuple(action(1)), ([1, -2], 20))
     same("A second run of the same action", tuple(action(2)), ([2, -3], 30))
     same('sequence([])("state")', tuple(answers.sequence([])("state")), ([], "state"))
@@ -155,14 +175,16 @@ def test_chapter03_library(mini):
     same("The first run of a do-block", action.run(1), (6, 4))
     same("A second run of the same action", action.run(10), (33, 13))
     same("A do-block of no steps", total(0).run(5), (0, 5))
+    same("A do-block with a keyword argument", total(times=1).run(5), (5, 6))
     same("The state after 5,000 steps", total(5_000).run(0)[1], 5_000)
     same("The result and state of traverse", mini.traverse(total, [1, 2]).run(1), ([1, 5], 4))
 
 
 def test_chapter04_power(answers):
+    x = 1 + 1 / 128  # exact in float32, the dtype of an answer's own `hs.constant(1.0)`
     for n in (1, 2, 7, 64, 1_000):
-        y = answers.power(hs.constant(1.01, np.float64), n)
-        close(f"power(1.01, {n})", value(y), 1.01**n)
+        y = answers.power(hs.constant(x), n)
+        close(f"power({x}, {n})", value(y), x**n)
         require(set(ops(y)) <= {"Const", "Mul"}, "This one is to be written with `*` alone.")
         require(ops(y)["Mul"] <= 2 * math.log2(n) + 2, f"{ops(y)['Mul']} multiplications are too many for n = {n}.")
 
@@ -171,6 +193,8 @@ def test_chapter04_library(mini):
     x, start = mini.placeholder().run(mini.Graph())
     first, graph = mini.get_or_add("Neg", (x.name,)).run(start)
     same("A second get_or_add", mini.get_or_add("Neg", (x.name,)).run(graph), (first, graph))
+    other, _ = mini.get_or_add("Sin", (x.name,)).run(graph)
+    same("After a Neg, the get_or_add of a Sin with the same input", other, mini.Value("Sin_2"))
     same("The table of the old graph, which must not change,", start.shared, {})
     same("Rendering a Value", mini.render(x).run(start), (x, start))
     action = mini.render(mini.sin(x) * mini.sin(x))
@@ -207,6 +231,8 @@ def test_chapter05_library(mini):
     same("Lazy(lambda: 2).map(str).force()", mini.Lazy(lambda: 2).map(str).force(), "2")
     action = mini.variable()
     (_, once), (_, other) = action.run(mini.Graph()), action.run(mini.placeholder().run(mini.Graph())[1])
+    attr = once.nodes[-1].attr
+    require(isinstance(attr, mini.Lazy), f"A variable's attr should be a Lazy, but is {attr!r}.")
     keys = [graph.nodes[-1].attr.force() for graph in (once, other)]
     same("The keys from two runs of one action", keys, ["Variable_0", "Variable_1"])
     same("fix, if its Lazy is not used,", mini.fix(lambda _: mini.Build(lambda n: (n, n + 1))).run(1), (1, 2))
@@ -221,7 +247,8 @@ def test_chapter05_library(mini):
 def test_chapter06_fibonacci_step(answers):
     with hs.open_session() as s:
         a, b = s.perform(hs.Build.traverse(hs.initialized_variable, [0, 1]))
-        s.perform(hs.Session.replicate_(10, hs.run_(s.perform(answers.fibonacci_step(a, b)))))
+        step = returned(s.perform(answers.fibonacci_step(a, b)))
+        s.perform(hs.Session.replicate_(10, hs.run_(step)))
         close("After ten steps from (0, 1), the pair", s.run((a, b)), (55, 89))
 
 
@@ -249,14 +276,14 @@ def two_inputs():
 def test_chapter07_backward(answers):
     graph, values = hs.as_graph_def(two_inputs()), {"x": 3, "z": 2, "square": 9, "sum": 11, "y": 99}
     for y, wanted in [("y", {"y": 1, "sum": 9, "square": 20, "z": 9, "x": 120}), ("square", {"square": 1, "x": 6})]:
-        got = {name: d for name, d in answers.backward(graph, values, y).items() if d}
+        got = {name: d for name, d in returned(answers.backward(graph, values, y)).items() if d}
         same(f"With square = x * x, sum = square + z and y = square * sum, the derivatives of {y}", got, wanted)
 
 
 def test_chapter07_newton_step(answers):
     with hs.open_session() as s:
         x = s.perform(hs.initialized_variable(0.0))
-        step = s.perform(answers.newton_step(x, lambda t: hs.exp(t) - 2 * t))
+        step = returned(s.perform(answers.newton_step(x, lambda t: hs.exp(t) - 2 * t)))
         s.run(step)
         close("For exp(x) - 2x, one step from 0", s.run(x), 1)
         s.perform(hs.Session.replicate_(5, hs.run_(step)))
@@ -266,6 +293,7 @@ def test_chapter07_newton_step(answers):
 def test_chapter07_library(mini):
     (x, w), graph = mini.traverse(lambda make: make(), [mini.placeholder, mini.variable]).run(mini.Graph())
     (dx, unused), graph = mini.gradients(mini.sin(x) * x, [x, w]).run(graph)
+    require(isinstance(dx, mini.Value) and isinstance(unused, mini.Value), "Render each derivative, to give a Value.")
     (ddx,), graph = mini.gradients(dx, [x]).run(graph)
     (dw,), graph = mini.gradients((w * x - 6) * (w * x - 6), [w]).run(graph)
     (d_cos,), graph = mini.gradients(-mini.cos(x) + x, [x]).run(graph)
@@ -297,6 +325,7 @@ def test_chapter08_explained(answers):
         return hs.eval_build_t(answers.explained(hs.BuildT.lift(maybe).bind(hs.placeholder), "no shape"), Result)
 
     same("The shape from Some([3])", outcome(Some([3])).unwrap().shape, (3,))
+    same("The result for Some([]), which is not Nothing,", outcome(Some([])).map(lambda x: x.shape), Success(()))
     same("The result for Nothing", outcome(Nothing), Failure("no shape"))
 
 
@@ -331,7 +360,9 @@ def test_chapter10_horner(answers):
             close(f"horner({fed}, x) at x = 3", s.run(y, {coefficients: fed}), np.polyval(fed, 3.0))
 
 
-def test_chapter10_loop_gradient(answers):
+def test_chapter10_loop_gradient(answers, monkeypatch):
+    forbid(monkeypatch, "grad", "gradients", "vjp")
+
     def last(xs):
         return functools.reduce(lambda h, x: math.sin(h * x), xs, 0.5)
 
@@ -353,8 +384,7 @@ def waves(x):
 
 @pytest.fixture
 def without_shortcuts(monkeypatch):
-    for name in ("jvp", "jacobian"):
-        monkeypatch.setattr(hs, name, lambda *_, name=name: require(False, f"Write this one without `hs.{name}`."))
+    forbid(monkeypatch, "jvp", "jacobian")
 
 
 def test_chapter11_forward(answers, without_shortcuts):
@@ -370,6 +400,7 @@ def test_chapter12_depth(answers):
     x = hs.eval_build(hs.placeholder([]))
     same("depth(x)", answers.depth(x), 1)
     same("depth(x + sin(x * 2))", answers.depth(x + hs.sin(x * 2)), 4)
+    same("depth(sin(x * 2) + x)", answers.depth(hs.sin(x * 2) + x), 4)
     same("The depth of 2,000 sines", answers.depth(functools.reduce(lambda y, _: hs.sin(y), range(2_000), x)), 2_001)
 
 

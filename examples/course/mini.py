@@ -15,7 +15,10 @@ from dataclasses import dataclass, field
 
 
 class Tensor:
-    """The operators, which an Expr and a Value both have. `other` is a tensor or a number."""
+    """The operators, which an Expr and a Value both have. `other` is a tensor or a number.
+
+    A number works only on the right: write `x * 2` or `constant(2) * x`, and not `2 * x`.
+    """
 
     def __add__(self, other):
         """An Expr whose op is "Add"."""
@@ -147,7 +150,10 @@ def traverse(function, items):
 
 
 def get_or_add(op, inputs=(), attr=None):
-    """As `add_node`, but gives the old Value if these arguments came before. Keep the table in Graph.shared."""
+    """As `add_node`, but gives the old Value if these arguments came before. Keep the table in Graph.shared.
+
+    `inputs` is a tuple of names. A list cannot be part of a key.
+    """
     raise NotImplementedError
 
 
@@ -190,6 +196,7 @@ def run(graph, fetches, feeds, store):
     """A list of numbers, one for each Value of the list `fetches`.
 
     `feeds` is a dict from Value to number, and `store` one from each variable's key to its number.
+    A variable's attr is a Lazy, so force it to get the key.
     Run nothing that the fetches do not need, and nothing that only a fed node needs.
     """
     raise NotImplementedError
@@ -202,5 +209,6 @@ def gradients(y, xs):
     """The action that gives a list of Values: the derivative of the tensor `y` by each Value of the list `xs`.
 
     It adds nodes, and computes nothing. The derivative by an x that `y` does not use is 0.
+    Render `y` before you get the graph, so that its nodes are in it.
     """
     raise NotImplementedError

@@ -109,9 +109,10 @@ def placeholder():
 
 
 def do(function):
-    def action(*arguments):
+    def action(*arguments, **keywords):
         def run(graph):
-            generator, result = function(*arguments), None  # made here, so that each run has its own
+            generator = function(*arguments, **keywords)  # made here, so that each run has its own
+            result = None
             while True:
                 try:
                     step = generator.send(result)
