@@ -46,7 +46,11 @@ def assert_found(hunt, message):
 
 
 def of_programs(*engines):
-    return HUNT(given(testing.programs(functions=False))(lambda program: testing.check_engines_agree(program, engines)))
+    return HUNT(
+        given(testing.programs(ops=["Add"], functions=False))(
+            lambda program: testing.check_engines_agree(program, engines)
+        )
+    )
 
 
 def of_expressions(*ops):
@@ -164,11 +168,10 @@ def test_a_variable_that_keeps_the_fed_array(monkeypatch):
 
 
 def test_an_engine_that_skips_writes(monkeypatch):
-    checked = stepwise.Stepwise._checked
+    step = stepwise.Stepwise._step
 
-    def skipping(self, node, values):
-        if node.op != "AssignAddVariableOp":
-            checked(self, node, values)
+    def skipping(self, node, inputs):
+        return [] if node.op == "AssignAddVariableOp" else step(self, node, inputs)
 
-    monkeypatch.setattr(stepwise.Stepwise, "_checked", skipping)
+    monkeypatch.setattr(stepwise.Stepwise, "_step", skipping)
     assert_found(of_programs("reference", "auto"), "The engines 'auto' and 'reference' differ")

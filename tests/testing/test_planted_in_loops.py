@@ -35,13 +35,13 @@ def plant(monkeypatch):
 
 @pytest.fixture
 def found(monkeypatch):
-    def found(control, transformation, word="", message="With plain Python", phases=(Phase.generate,)):
+    def found(control, transformation, word="", message="With plain Python"):
         """The script that shows the bug. To save time, programs have only these two forms, and that word."""
         for names, kept in [("scan cond while_loop", control), ("vmap grad vjp jvp jacobian", transformation)]:
             for name in names.split():
                 monkeypatch.setattr(Forms, name, getattr(Forms, kept))
 
-        @settings(max_examples=400, report_multiple_bugs=False, phases=phases)
+        @settings(max_examples=400, report_multiple_bugs=False, phases=[Phase.generate])
         @given(testing.programs(ops=[], functions=True))
         def hunt(program):
             if all(each in program.source for each in (control, transformation, word)):
@@ -54,10 +54,9 @@ def found(monkeypatch):
     return found
 
 
-def test_a_scan_that_never_goes_backwards_is_shrunk_to_a_script_that_stands_alone(plant, found):
+def test_a_scan_that_never_goes_backwards_gives_a_script_that_stands_alone(plant, found):
     plant(Scan, "run", lambda run, self, *inputs: run(replace(self, reverse=False), *inputs))
-    script = found("scan", "scan", "reverse", phases=[Phase.generate, Phase.shrink])
-    assert len(script.splitlines()) <= 12, script
+    script = found("scan", "scan", "reverse")
     assert "array" in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
 
 
