@@ -46,6 +46,7 @@ def test_the_counters_count_apart(example):
     assert example("counter").stdout.splitlines() == ["first: 1", "first: 2", "second: 1", "first: 3"]
 
 
+@pytest.mark.slow
 def test_the_regression_finds_its_line(example):
     assert example("regression").stdout == "y = 3.00 x + 8.00\n"
 

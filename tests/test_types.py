@@ -173,6 +173,7 @@ def test_pyright_keeps_the_types_of_carries_and_errors(tmp_path):
     assert {int(line) for line in re.findall(r"user\.py:(\d+):\d+ - error", report)} == errors_of(FUNCTIONS), report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("program", [PROGRAM, FUNCTIONS], ids=["actions", "functions"])
 def test_results_are_inferred_and_mistakes_are_errors(program, tmp_path, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[1])

@@ -71,6 +71,7 @@ def needs_a_row(op):
     return op.effect is Effect.NONE and op.__module__.startswith(("tensorflow_hs.ops.", "tensorflow_hs.formats.ops."))
 
 
+@pytest.mark.slow
 def test_every_op_has_a_row():
     importlib.import_module("tensorflow_hs.formats.ops")
     covered = set().union(*[OP_TYPES.get(id(case)) or op_types(trials_of(case)) for _, case in ROWS])

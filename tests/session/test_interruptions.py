@@ -29,6 +29,7 @@ def is_interrupted(work, moment):
     return next(moments) > moment
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # some strike a generator as it closes
 def test_after_ctrl_c_at_any_moment_of_a_run_every_thread_can_go_on(s):
     v = s.perform(hs.initialized_variable(0))

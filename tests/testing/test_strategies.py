@@ -137,6 +137,7 @@ def test_the_search_never_runs_a_kernel_whose_result_would_be_huge(name, arrays,
     assert Use(BUILT_IN[name](), (), 0, ()).try_on([np.asarray(x) for x in arrays]) is None
 
 
+@pytest.mark.slow
 def test_nearly_every_op_is_drawn_from_its_definition_alone():
     """The rest need inputs that fit each other too closely to be guessed at the first few tries."""
     places = [(dtype, shape, seed) for seed in range(3) for dtype in DTYPES[:4] for shape in [(2, 3), (2,), (1, 4, 1)]]
@@ -217,6 +218,7 @@ def test_from_type_knows_our_types(action, tensor, state):
     assert isinstance(tensor, hs.Tensor)
 
 
+@pytest.mark.slow
 @given(testing.programs(functions=False))
 def test_the_numpy_engines_agree_on_programs(program):
     testing.check_engines_agree(program, ["reference", "auto", "hot-numpy"])
@@ -274,6 +276,7 @@ def test_a_script_calls_a_public_function_only_where_that_takes_what_is_known_of
     assert "pure_op" in Script().call(use, "xyz", [(2, 1), (None,), (1, 2)])
 
 
+@pytest.mark.slow
 def test_a_script_stands_alone_and_prints_what_its_action_gives():
     def is_rich(program):
         return all(word in program.source for word in ("Cube", "random_", "placeholder"))
