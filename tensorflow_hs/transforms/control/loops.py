@@ -69,8 +69,6 @@ class Scan(_Transformable):
             raise ShapeError(f"needs one length of 0 or more for all its xs, but got {' and '.join(map(str, known))}.")
         return known[0] if known else None
 
-    _length = length_for
-
     def infer(self, *inputs: TensorType) -> list[TensorType]:
         return self.output_types(inputs, self.length_for(inputs))
 
