@@ -12,11 +12,11 @@ demo: $(VENV)/.has-examples $(VENV)/.has-fast
 	@$(BIN)/python examples/digits.py
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -q -n auto -m "not slow and not oracle"
+	$(BIN)/python -m pytest -q -n auto --dist worksteal -m "not slow and not oracle"
 
 # Also the slow tests, and those that compare with TensorFlow.
 test-all: $(VENV)/.has-dev
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 # The compiler's tests on an emulated 64-bit ARM. It needs micromamba, and Debian's qemu-user and libc6-arm64-cross.
 test-arm: $(ARM)/.has-packages

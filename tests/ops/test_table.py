@@ -39,7 +39,10 @@ def op_types(trials):
     return {node.op for trial in trials for node in trial.nodes}
 
 
-@every_row
+@pytest.mark.parametrize(
+    "case",  # `make test` has time for one row in four
+    [pytest.param(case, id=name, marks=[pytest.mark.slow] if at % 4 else []) for at, (name, case) in enumerate(ROWS)],
+)
 def test_kernels_shapes_engines_and_derivatives(case):
     trials = check_example(case.function, arrays_of(case), case.order, case.tolerance, case.needs, NUMPY_ENGINES)
     OP_TYPES[id(case)] = op_types(trials)

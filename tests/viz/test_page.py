@@ -64,6 +64,7 @@ def test_a_value_is_cut_only_between_elements(shape):
         assert shown and ("…" in text) == (len(shown) < array.size)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("each", [hs.no_op(), hs.initialized_variable([[1.0] * 50] * 50)], ids=["nodes", "variables"])
 def test_a_page_for_a_thousand_steps_is_under_five_megabytes(each):
     steps = hs.trace(hs.Build.replicate_(1_000, each))

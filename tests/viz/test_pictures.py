@@ -184,6 +184,7 @@ def test_a_scope_past_a_size_is_one_box_until_it_is_asked_for():
     assert graph_of(hs.draw(program, fold=0)).nodes() == ["big/", "small/"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope_of", [lambda i: "", lambda i: f"s{i // 10}/", lambda i: f"s{i % 7}/t{i % 900}/"])
 def test_ten_thousand_tangled_nodes_fold_into_few_boxes_that_count_them_all(scope_of):
     random, names = np.random.default_rng(0), [f"{scope_of(i)}n{i}" for i in range(10_000)]
