@@ -51,7 +51,7 @@ def test_kernels_shapes_engines_and_derivatives(case):
 @pytest.mark.slow
 @every_row
 @pytest.mark.parametrize("fed", [None, 1], ids=["placeholders", "constants after the first"])
-def test_remembering_types_and_gradients_changes_no_node(case, fed, monkeypatch):
+def test_remembering_types_changes_no_node(case, fed, monkeypatch):
     arrays = arrays_of(case)
 
     def function(*inputs):
@@ -64,7 +64,7 @@ def test_remembering_types_and_gradients_changes_no_node(case, fed, monkeypatch)
     with_memory = nodes()
     before = dict(typed_op.REMEMBERED)
     typed_op.REMEMBERED.clear()
-    monkeypatch.setattr(typed_op, "_is_worth_remembering", lambda *_: False)
+    monkeypatch.setattr(typed_op, "_is_small", lambda *_: False)
     assert nodes() == with_memory
     typed_op.REMEMBERED.update(before)  # so that later rows meet what the earlier ones left
 
