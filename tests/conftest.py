@@ -1,6 +1,7 @@
 """The fixtures that tests share: `s`, a session on every engine of ENGINES in turn, and `tf`, the oracle."""
 
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,8 @@ import tensorflow_hs as hs
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # The oracle is TensorFlow's own kernels. On some CPUs it swaps in oneDNN's, which mishandle empty tensors.
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+# A shell's background job ignores Ctrl-C, and so would the programs that tests start and then interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

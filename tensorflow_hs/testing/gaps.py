@@ -30,3 +30,8 @@ def gets_wrong(node: NodeDef, inputs: Sequence[Any]) -> bool:
     if node.op == "Pow":
         return bool(inputs[0].dtype.kind == "c" and not inputs[0].all())
     return node.op == "DepthwiseConv2dNativeBackpropFilter" and not inputs[0].size
+
+
+def chooses_signs(node: NodeDef) -> bool:
+    """Eigenvectors and singular vectors are unique only up to a sign or a phase, and TensorFlow picks its own."""
+    return node.op in ("SelfAdjointEigV2", "Svd") and bool(node.attr.get("compute_v") or node.attr.get("compute_uv"))

@@ -30,7 +30,7 @@ from tensorflow_hs.running.streams import Random
 from tensorflow_hs.session.opening import OpenSession
 from tensorflow_hs.session.prepared import RunCache
 from tensorflow_hs.session.runtime import Runtime
-from tensorflow_hs.testing.gaps import gets_wrong
+from tensorflow_hs.testing.gaps import chooses_signs, gets_wrong
 from tensorflow_hs.testing.trial import direction, written_by
 
 
@@ -111,6 +111,7 @@ class _ShakenFold(Folded):
             isinstance(op, Random)
             or not all(np.isfinite(x).all() for x in arrays if _is_inexact(x))
             or gets_wrong(node, arrays)
+            or chooses_signs(node)
         )
         return [self.engine.shake(op, arrays, y) for y in evaluate(node, inputs, self.resources)], is_open
 

@@ -62,9 +62,9 @@ def check_engines_agree(program: ProgramLike, engines: Iterable[str] | None = No
     """Checks that a program runs without an error on each engine, and gives what it does on the first.
 
     A result may differ by as much as rounding can move it. TensorFlow may refuse what its kernels are known to lack,
-    such as empty tensors. Of what depends on a race, a random op, NaN or infinity it need give only the dtype and
-    shape. A drawn program of loops, branches and transformations must also give what it does with plain Python's
-    `for`, `while` and `if` in their place.
+    such as empty tensors. Of what depends on a race, a random op, an eigenvector's sign, NaN or infinity it need
+    give only the dtype and shape. A drawn program of loops, branches and transformations must also give what it does
+    with plain Python's `for`, `while` and `if` in their place.
 
     Args:
         program: A `Session`, a drawn `Program`, or a `Build`, whose tensors are run as by `assert_same_results`.

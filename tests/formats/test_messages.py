@@ -42,6 +42,8 @@ def test_each_field_is_declared_as_tensorflow_declares_it(tf):
                 continue
             if ours.GetOptions().map_entry:  # Whether a key can be absent means nothing.
                 assert (field.number, field.type) == (other.number, other.type)
+            elif field.name in ("list_value", "tuple_value"):  # One message for both, since an attr has a `ListValue`.
+                assert facts(field) == (*facts(other)[:-1], "Values")
             else:
                 assert facts(field) == facts(other), field.full_name
             if field.enum_type:

@@ -251,7 +251,7 @@ def test_every_form_is_drawn_in_the_body_of_another():
 
 
 @pytest.mark.oracle
-@settings(max_examples=60)
+@settings(max_examples=60, phases=[Phase.generate])  # to shrink on every engine would take many minutes
 @given(testing.programs())
 def test_every_engine_that_is_installed_agrees_on_programs(program):
     testing.check_engines_agree(program)
