@@ -37,8 +37,8 @@ def test_each_field_is_declared_as_tensorflow_declares_it(tf):
             assert set(ours.fields_by_name) == set(theirs.fields_by_name)
         for field in ours.fields:
             other = theirs.fields_by_name[field.name]
-            if field.name == "endianness":  # An enum that we only compare with zero.
-                assert field.number == other.number
+            if field.name == "endianness" or field.full_name.endswith("SaverDef.version"):  # Enums, kept as numbers.
+                assert (field.number, other.type) == (other.number, other.TYPE_ENUM)
                 continue
             if ours.GetOptions().map_entry:  # Whether a key can be absent means nothing.
                 assert (field.number, field.type) == (other.number, other.type)
