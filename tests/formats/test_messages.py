@@ -19,6 +19,8 @@ def test_each_field_is_declared_as_tensorflow_declares_it(tf):
         "core.protobuf.tensor_bundle_pb2": ["BundleHeaderProto", "BundleEntryProto"],
         "core.util.saved_tensor_slice_pb2": ["SavedTensorSlices"],
         "core.util.event_pb2": ["Event"],
+        "core.example.example_pb2": ["Example", "SequenceExample"],
+        "core.framework.variable_pb2": ["VariableDef"],
         "python.training.checkpoint_state_pb2": ["CheckpointState"],
         "core.framework.graph_pb2": ["GraphDef"],
     }
