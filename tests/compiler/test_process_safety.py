@@ -128,3 +128,22 @@ def test_a_child_that_is_forked_while_another_thread_compiles_can_compile():
             assert os.waitpid(child, 0)[1] == 0
             thread.join()
     """)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_waits_for_a_job_that_logs():
+    script = """
+import os, threading, time
+from tensorflow_hs.compiler.native.isolation import isolated
+import logging
+started = threading.Event()
+def job():
+    started.set()
+    time.sleep(0.2)
+    logging.getLogger("job")
+threading.Thread(target=isolated, args=[job]).start()
+started.wait()
+if not os.fork():
+    os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

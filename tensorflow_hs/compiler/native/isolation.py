@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import _thread
 import atexit
+import logging  # noqa: F401 - so that a fork waits for the job before it takes logging's lock, which the job may need
 import os
 import threading
 from collections.abc import Callable
