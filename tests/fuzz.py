@@ -117,6 +117,7 @@ def main():
         parser.add_argument(f"--{engine}", type=float, default=share, help=f"its share of the programs ({share})")
     options = vars(parser.parse_args())
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # the oracle is TensorFlow's own kernels
     shares = {name: options[name.replace("-", "_")] for name in SHARES if name in installed_engines()}
     importlib.import_module("tensorflow_hs.formats.ops")
 
