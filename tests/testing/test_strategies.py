@@ -251,10 +251,19 @@ def test_every_form_is_drawn_in_the_body_of_another():
 
 
 @pytest.mark.oracle
-@settings(max_examples=60, phases=[Phase.generate])  # to shrink on every engine would take many minutes
+def test_every_engine_that_is_installed_agrees_on_programs():
+    """In a new process: Hypothesis also draws constants from the modules loaded so far, which a seed does not fix."""
+    script = """
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from tensorflow_hs import testing
+@seed(0)
+@settings(max_examples=60, phases=[Phase.generate], deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(testing.programs())
-def test_every_engine_that_is_installed_agrees_on_programs(program):
+def agree(program):
     testing.check_engines_agree(program)
+agree()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_an_op_that_fails_on_nan_gets_no_input_that_varies():
